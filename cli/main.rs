@@ -1,0 +1,3 @@
+//! The `cullet` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Versioned, signed datasets on IPFS blocks.

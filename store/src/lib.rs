@@ -1,0 +1,3 @@
+//! Crash-safe storage of IPFS blocks and named roots.
+
+pub mod parallel;
