@@ -1,1 +1,3 @@
 //! Versioned, signed datasets on IPFS blocks.
+
+pub mod rows;

@@ -1,0 +1,168 @@
+//! The readable CSV parser. It reads headers, words refusals, and is what the fast paths must match.
+
+use super::{Dialect, Field, past_closing_quote, write_record};
+use crate::rows::MAX_COLUMNS;
+use crate::rows::error::{Cause, Fault};
+use crate::rows::syntax::{Converted, Rows};
+
+/// One record as it is spelled.
+#[derive(Debug, Default)]
+pub(super) struct Record<'r> {
+    pub line: u64,
+    /// Its fields, up to one more than a table may have.
+    pub fields: Vec<Field<'r>>,
+    pub width: usize,
+    /// Whether a line end follows it, rather than the end of the bytes.
+    pub is_ended: bool,
+}
+
+/// Reads records from the start of one.
+pub(super) struct Records<'r> {
+    bytes: &'r [u8],
+    delimiter: u8,
+    pub at: usize,
+    pub line: u64,
+}
+
+impl<'r> Records<'r> {
+    pub fn new(bytes: &'r [u8], delimiter: u8, line: u64) -> Self {
+        Self { bytes, delimiter, at: 0, line }
+    }
+
+    /// Says whether there was another record. After an error, `record` has the fields before it.
+    pub fn read(&mut self, record: &mut Record<'r>) -> Result<bool, Cause> {
+        record.fields.clear();
+        (record.line, record.width) = (self.line, 0);
+        if self.at == self.bytes.len() {
+            return Ok(false);
+        }
+        loop {
+            let field = self.field()?;
+            if record.width <= MAX_COLUMNS {
+                record.fields.push(field);
+            }
+            record.width += 1;
+            let line_end = match self.bytes[self.at..] {
+                [] => 0,
+                [b'\r', b'\n', ..] => 2,
+                [b'\r' | b'\n', ..] => 1,
+                _ => {
+                    self.at += 1;
+                    continue;
+                }
+            };
+            record.is_ended = line_end > 0;
+            (self.at, self.line) = (self.at + line_end, self.line + 1);
+            return Ok(true);
+        }
+    }
+
+    fn field(&mut self) -> Result<Field<'r>, Cause> {
+        let is_break = |byte: &u8| [self.delimiter, b'\r', b'\n'].contains(byte);
+        let rest = &self.bytes[self.at..];
+        let mut len = 0;
+        if rest.starts_with(b"\"") {
+            len = past_closing_quote(rest, 0).ok_or(Cause::UnclosedQuote)?;
+            let lines = memchr::memchr_iter(b'\n', &rest[..len]).count() as u64;
+            if !rest.get(len).is_none_or(is_break) {
+                // A quote left open runs on to the opening quote of some later field.
+                return Err(if lines > 0 && is_break(&rest[len - 2]) {
+                    Cause::UnclosedQuote
+                } else {
+                    Cause::TextAfterQuote
+                });
+            }
+            self.line += lines;
+        } else {
+            len += rest.iter().position(is_break).unwrap_or(rest.len());
+        }
+        self.at += len;
+        Ok(Field(&rest[..len]))
+    }
+}
+
+impl Dialect {
+    #[inline]
+    pub(super) fn is_null(&self, field: Field<'_>) -> bool {
+        field.is_null() || self.empty_is_null && field.is_blank()
+    }
+
+    fn skips(&self, record: &Record<'_>) -> bool {
+        self.skips_empty_rows
+            && record.width == record.fields.len()
+            && record.fields.iter().all(|field| self.is_null(*field))
+    }
+
+    fn fault(&self, cause: Cause, record: &Record<'_>, place: usize) -> Fault {
+        Fault::from(cause).at(record.line).in_column(self.names.get(place))
+    }
+
+    fn validate(&self, record: &Record<'_>) -> Result<(), Fault> {
+        let is_not_text = |field: &Field<'_>| str::from_utf8(field.0).is_err();
+        if let Some(place) = record.fields.iter().position(is_not_text) {
+            return Err(self.fault(Cause::NotUtf8, record, place));
+        }
+        if record.width != self.width {
+            let cause = Cause::Ragged { found: record.width, expected: self.width };
+            return Err(Fault::from(cause).at(record.line));
+        }
+        match (self.names.len()..self.width).find(|place| !record.fields[*place].is_blank()) {
+            None => Ok(()),
+            Some(place) => Err(Fault::other(format!(
+                "field {} has a value, but its column has no name; name it in the header, or \
+                 name every column with --columns",
+                place + 1
+            ))
+            .at(record.line)),
+        }
+    }
+
+    /// Why the record at the start of `bytes`, which is on `line`, has no end within the limit.
+    pub fn endless_record(&self, bytes: &[u8], line: u64) -> Fault {
+        let mut record = Record::default();
+        match Records::new(bytes, self.delimiter, line).read(&mut record) {
+            Err(cause) => self.fault(cause, &record, record.width),
+            Ok(_) => Fault::from(Cause::RowTooLarge).at(line),
+        }
+    }
+
+    /// The line where each row of `chunk` starts.
+    pub fn lines(&self, chunk: &[u8], line: u64) -> Vec<u64> {
+        let mut records = Records::new(chunk, self.delimiter, line);
+        let (mut record, mut lines) = (Record::default(), Vec::new());
+        while let Ok(true) = records.read(&mut record) {
+            if !self.skips(&record) {
+                lines.push(record.line);
+            }
+        }
+        lines
+    }
+}
+
+/// Appends the rows of `chunk`, up to the first record that is at fault.
+pub(in crate::rows) fn convert(
+    dialect: &Dialect,
+    chunk: &[u8],
+    line: u64,
+    rows: &mut Rows,
+) -> Converted {
+    let mut records = Records::new(chunk, dialect.delimiter, line);
+    let (mut record, mut skipped) = (Record::default(), 0);
+    let fault = loop {
+        match records.read(&mut record) {
+            Ok(false) => break None,
+            Err(cause) => break Some(dialect.fault(cause, &record, record.width)),
+            Ok(true) if dialect.skips(&record) => skipped += 1,
+            Ok(true) => {
+                if let Err(fault) = dialect.validate(&record) {
+                    break Some(fault);
+                }
+                let fields = dialect.order.iter().map(|place| record.fields[*place]);
+                let cells = fields.map(|field| field.text().filter(|_| !dialect.is_null(field)));
+                write_record(cells, b',', &mut rows.bytes);
+                rows.end_row();
+            }
+        }
+    };
+    Converted { in_place: false, skipped, fault }
+}

@@ -1,0 +1,154 @@
+//! What can be wrong with a file, with stored rows, or with a conversion.
+
+use std::{fmt, io};
+
+use super::{MAX_COLUMNS, MAX_HEADER_BYTES, MAX_NESTING, MAX_ROW_BYTES};
+
+/// Why input was refused, with the next step.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Cause {
+    #[error("cannot be read: {0}")]
+    Io(io::Error),
+    #[error("the text is not valid UTF-8; save the file as UTF-8")]
+    NotUtf8,
+    #[error("a quote is opened and never closed; close it, or double it inside a quoted field")]
+    UnclosedQuote,
+    #[error(
+        "text follows the closing quote of a field; double each quote inside a quoted field (\"\")"
+    )]
+    TextAfterQuote,
+    #[error(
+        "{found} field{} where the header has {expected}; {}",
+        if *found == 1 { "" } else { "s" },
+        if found > expected {
+            "quote any value that holds the delimiter, or name every column with --columns"
+        } else {
+            "give the row every field, even those that are empty"
+        }
+    )]
+    Ragged { found: usize, expected: usize },
+    #[error("the row is over the limit of {} MiB; split it", MAX_ROW_BYTES >> 20)]
+    RowTooLarge,
+    #[error(
+        "the header is over the limit of {} KiB; use --format bytes if this is no table",
+        MAX_HEADER_BYTES >> 10
+    )]
+    HeaderTooLarge,
+    #[error("more than the limit of {MAX_COLUMNS} columns; store such rows as JSON Lines")]
+    TooManyColumns,
+    #[error("values are nested deeper than the limit of {MAX_NESTING}; flatten the row")]
+    TooDeep,
+    #[error("{0}")]
+    Other(String),
+}
+
+/// A [`Cause`] and its place, before the input's name is known.
+#[derive(Debug)]
+pub(super) struct Fault {
+    pub line: Option<u64>,
+    pub column: Option<String>,
+    pub cause: Cause,
+}
+
+impl Fault {
+    pub fn other(message: impl Into<String>) -> Self {
+        Cause::Other(message.into()).into()
+    }
+
+    pub fn at(self, line: u64) -> Self {
+        Self { line: Some(line), ..self }
+    }
+
+    pub fn in_column(self, column: Option<impl Into<String>>) -> Self {
+        Self { column: column.map(Into::into), ..self }
+    }
+
+    pub fn of(self, name: &str) -> InputError {
+        InputError(Box::new((name.to_owned(), self)))
+    }
+}
+
+impl From<Cause> for Fault {
+    fn from(cause: Cause) -> Self {
+        Self { line: None, column: None, cause }
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Cause::Io(error).into()
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.line, self.column.as_deref().map(quoted)) {
+            (Some(line), Some(column)) => write!(f, "line {line}, column {column}: ")?,
+            (Some(line), None) => write!(f, "line {line}: ")?,
+            (None, Some(column)) => write!(f, "column {column}: ")?,
+            (None, None) => {}
+        }
+        self.cause.fmt(f)
+    }
+}
+
+/// A user's text as a message shows it: quoted, short, and with no control character.
+pub(super) fn quoted(text: &str) -> String {
+    match text.char_indices().nth(80) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// The first few of a user's names, each as [`quoted`] shows it.
+pub(super) fn listed(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 12;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| quoted(name.as_ref())).collect();
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// Input that was refused or could not be read.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {}", .0.0, .0.1)]
+pub struct InputError(Box<(String, Fault)>);
+
+impl InputError {
+    /// A refusal of a well-formed row of the input called `name`, worded like the reader's own.
+    pub fn refused(name: &str, line: u64, column: Option<&str>, cause: impl Into<String>) -> Self {
+        Fault::other(cause).at(line).in_column(column).of(name)
+    }
+
+    /// The 1-based physical line where the bad record starts.
+    pub fn line(&self) -> Option<u64> {
+        self.0.1.line
+    }
+
+    /// The name of the column or member at fault.
+    pub fn column(&self) -> Option<&str> {
+        self.0.1.column.as_deref()
+    }
+
+    /// Whether reading failed, so that nothing is known against the content.
+    pub fn is_io(&self) -> bool {
+        matches!(self.0.1.cause, Cause::Io(_))
+    }
+
+    /// Whether the input is past one of the stated limits.
+    pub fn is_too_large(&self) -> bool {
+        use Cause::{HeaderTooLarge, RowTooLarge, TooDeep, TooManyColumns};
+        matches!(self.0.1.cause, RowTooLarge | HeaderTooLarge | TooManyColumns | TooDeep)
+    }
+}
+
+/// Bytes that no reader could have written.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("the rows are not in their canonical spelling")]
+pub struct NotCanonical;
+
+/// Rows that cannot be written in a format without losing something.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ConvertError(pub(super) String);

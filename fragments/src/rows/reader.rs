@@ -1,0 +1,219 @@
+//! Reads a file as batches of canonical rows.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use cullet_store::parallel::{self, Stopped, Turn};
+
+use super::chunks::{Chunks, Wait};
+use super::error::Fault;
+use super::input::{Buffer, Source};
+use super::json::parse::Between;
+use super::syntax::{Rows, Syntax};
+use super::{Format, Input, InputError, Layout, ReadNotes, ReadOptions, RowFormat, csv};
+
+/// Turns a file, however it was saved, into canonical rows.
+pub struct RowReader<'a> {
+    name: String,
+    layout: Layout,
+    syntax: Syntax,
+    chunks: Chunks<'a>,
+    notes: ReadNotes,
+    /// The buffers of [`RowReader::next_ready`], and the error that follows its last rows.
+    ready: Buffers,
+    fault: Option<Fault>,
+    is_done: bool,
+}
+
+#[derive(Default)]
+struct Buffers {
+    chunk: Buffer,
+    rows: Rows,
+}
+
+impl<'a> RowReader<'a> {
+    /// Reads as far as the header.
+    ///
+    /// The format is that of `options`, else of the input's extension, else of `target`; any
+    /// other file is opaque bytes. With a `target`, the layout of the dataset that the rows are
+    /// for, columns are matched by name and rows come out in that layout.
+    pub fn open(
+        input: Input<'a>,
+        options: &ReadOptions,
+        target: Option<&Layout>,
+    ) -> Result<Self, InputError> {
+        let format = choose_format(&input, options, target);
+        let name = input.name;
+        let mut chunks = Chunks::new(Source::new(input.stream, input.size));
+        let opened = format.and_then(|format| start(&mut chunks, format, options, target));
+        let (layout, syntax) = opened.map_err(|fault| fault.of(&name))?;
+        let (notes, ready) = Default::default();
+        Ok(Self { name, layout, syntax, chunks, notes, ready, fault: None, is_done: false })
+    }
+
+    /// What errors call the input.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The layout of the rows that this reader gives.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// What has been guessed or skipped so far.
+    pub fn notes(&self) -> &ReadNotes {
+        &self.notes
+    }
+
+    /// Aims at batches of `bytes` source bytes. The rows are the same at any size.
+    pub fn with_batch_size(mut self, bytes: usize) -> Self {
+        self.chunks.chunk_bytes = bytes.clamp(1, super::MAX_ROW_BYTES);
+        self
+    }
+
+    /// Calls `each` on every batch of rows, on all cores; the [`Turn`] restores their order. No
+    /// batch is empty. The rows before a bad record reach `each` too, and the earliest error wins.
+    pub fn for_each<E: From<InputError> + From<Stopped> + Send>(
+        self,
+        each: impl Fn(&Batch<'_>, &mut Turn<'_>) -> Result<(), E> + Sync,
+    ) -> Result<ReadNotes, E> {
+        let Self { name, syntax, mut chunks, mut notes, fault, .. } = self;
+        let refuse = |fault: Fault| E::from(fault.of(&name));
+        fault.map_or(Ok(()), |fault| Err(refuse(fault)))?;
+        let skipped = AtomicU64::new(0);
+        parallel::run(
+            |buffers: &mut Buffers| {
+                chunks.next(&syntax, Wait::ForFullChunk, &mut buffers.chunk).map_err(refuse)
+            },
+            |buffers, line, turn| {
+                let converted = syntax.convert(buffers.chunk.bytes(), line, &mut buffers.rows);
+                skipped.fetch_add(converted.skipped, Ordering::Relaxed);
+                let batch = buffers.batch(&syntax, line, converted.in_place);
+                if !batch.bytes.is_empty() {
+                    each(&batch, turn)?;
+                }
+                converted.fault.map_or(Ok(()), |fault| Err(refuse(fault)))
+            },
+        )?;
+        notes.empty_rows += skipped.into_inner();
+        Ok(notes)
+    }
+
+    /// Waits until at least one whole row has arrived and returns all that have, up to a batch's
+    /// size, or `None` at the end. The rows before a bad record come first, then its error.
+    pub fn next_ready(&mut self) -> Result<Option<Batch<'_>>, InputError> {
+        while !self.is_done {
+            if let Some(fault) = self.fault.take() {
+                self.is_done = true;
+                return Err(fault.of(&self.name));
+            }
+            let Buffers { chunk, rows } = &mut self.ready;
+            match self.chunks.next(&self.syntax, Wait::ForOneRecord, chunk) {
+                Err(fault) => self.fault = Some(fault),
+                Ok(None) => self.is_done = true,
+                Ok(Some(line)) => {
+                    let converted = self.syntax.convert(chunk.bytes(), line, rows);
+                    self.notes.empty_rows += converted.skipped;
+                    self.fault = converted.fault;
+                    if !rows.ends.is_empty() || matches!(self.syntax, Syntax::Bytes) {
+                        return Ok(Some(self.ready.batch(&self.syntax, line, converted.in_place)));
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn choose_format(
+    input: &Input<'_>,
+    options: &ReadOptions,
+    target: Option<&Layout>,
+) -> Result<Format, Fault> {
+    let path = Path::new(&input.name);
+    let named = options.format.or_else(|| Format::from_path(path));
+    match (named, target.map(|layout| layout.format)) {
+        (_, Some(RowFormat::Bytes)) => Ok(Format::Bytes),
+        (Some(format), Some(stored)) if format.stored_as() != stored => Err(Fault::other(format!(
+            "this is {format}, but the dataset holds {stored} rows; convert it, or give --format \
+             if it is {stored} after all"
+        ))),
+        (Some(format), _) => Ok(format),
+        (None, Some(stored)) => Ok(stored.into()),
+        (None, None) if input.is_file || path.extension().is_some() => Ok(Format::Bytes),
+        (None, None) => Err(Fault::other(
+            "a stream has no extension to tell its format; give --format, such as --format csv",
+        )),
+    }
+}
+
+fn start(
+    chunks: &mut Chunks<'_>,
+    format: Format,
+    options: &ReadOptions,
+    target: Option<&Layout>,
+) -> Result<(Layout, Syntax), Fault> {
+    if format != Format::Bytes && chunks.source.starts_with("\u{feff}".as_bytes())? {
+        chunks.skip(3, 0);
+    }
+    let (columns, syntax) = match format {
+        Format::Bytes => (Vec::new(), Syntax::Bytes),
+        Format::Ndjson | Format::Json => (Vec::new(), Syntax::Json(Between::Lines)),
+        Format::Csv | Format::Tsv => {
+            let target = target.map(|layout| layout.columns.as_slice());
+            let delimiter = if format == Format::Tsv { b'\t' } else { b',' };
+            let dialect = csv::header::read(chunks, delimiter, options, target)?;
+            (target.unwrap_or(&dialect.names).to_vec(), Syntax::Csv(dialect))
+        }
+    };
+    Ok((Layout { format: format.stored_as(), columns }, syntax))
+}
+
+impl Buffers {
+    fn batch<'b>(&'b self, syntax: &'b Syntax, line: u64, in_place: bool) -> Batch<'b> {
+        let (chunk, ends) = (self.chunk.bytes(), self.rows.ends.as_slice());
+        let bytes = if in_place { chunk } else { &self.rows.bytes };
+        let len = match syntax {
+            Syntax::Bytes => bytes.len(),
+            _ => ends.last().map_or(0, |end| *end as usize),
+        };
+        Batch { bytes: &bytes[..len], ends, syntax, chunk, line }
+    }
+}
+
+/// Whole canonical rows, without the header.
+pub struct Batch<'b> {
+    bytes: &'b [u8],
+    ends: &'b [u32],
+    syntax: &'b Syntax,
+    chunk: &'b [u8],
+    line: u64,
+}
+
+impl Batch<'_> {
+    /// The rows, one after another.
+    pub fn bytes(&self) -> &[u8] {
+        self.bytes
+    }
+
+    /// The offset just past each row. Opaque bytes have none.
+    pub fn ends(&self) -> &[u32] {
+        self.ends
+    }
+
+    /// Row `i` of this batch, with its LF.
+    ///
+    /// # Panics
+    /// If the batch has no such row.
+    #[inline]
+    pub fn row(&self, i: usize) -> &[u8] {
+        let start = i.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.bytes[start as usize..self.ends[i] as usize]
+    }
+
+    /// The 1-based physical line where each row starts. Each call reads the batch's source again.
+    pub fn lines(&self) -> impl Iterator<Item = u64> {
+        self.syntax.lines(self.chunk, self.line).into_iter().take(self.ends.len())
+    }
+}
