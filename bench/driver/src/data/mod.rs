@@ -3,8 +3,10 @@
 
 mod words;
 
+use std::collections::HashSet;
 use std::fmt::Write as _;
 use std::io::{self, Write};
+use std::iter;
 use std::ops::Range;
 
 use fastrand::Rng;
@@ -103,6 +105,28 @@ impl Table {
             }
             _ => self.csv_line(&self.reading(number, rng)),
         }
+    }
+
+    /// Writes the header and `count` readings drawn from the first `among`, each with a longer note
+    /// that names `seed`.
+    pub fn write_corrections(
+        &self,
+        count: usize,
+        among: u64,
+        seed: u64,
+        mut out: impl Write,
+    ) -> io::Result<()> {
+        let mut rng = Rng::with_seed(seed);
+        let mut drawn = HashSet::new();
+        out.write_all(self.header().as_bytes())?;
+        let numbers = iter::repeat_with(|| rng.u64(..among)).filter(|&number| drawn.insert(number));
+        for number in numbers.take(count.min(among as usize)) {
+            let mut cells = self.reading(number, &mut row_rng(number));
+            let [.., note] = &mut cells;
+            let _ = write!(note, " (corrected {seed})");
+            out.write_all(self.csv_line(&cells).as_bytes())?;
+        }
+        out.flush()
     }
 
     fn reading(&self, number: u64, rng: &mut Rng) -> [String; 8] {

@@ -1,0 +1,1 @@
+"""Runs Cullet and its peers side by side and reports the ratios."""
