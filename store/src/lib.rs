@@ -1,3 +1,44 @@
 //! Crash-safe storage of IPFS blocks and named roots.
+//!
+//! An acknowledged commit survives a crash, a power cut or a full disk, and any other commit is
+//! whole or absent. Every block is checked against its CID when it is read. Any number of threads
+//! and processes may share one store. `docs/format-store.md` has the bytes and the argument.
 
+pub mod car;
+pub mod codec;
+mod commit;
+mod directory;
+pub mod disk;
+mod error;
+mod hash;
+mod index;
+mod log;
+mod pack;
 pub mod parallel;
+mod pin;
+mod place;
+mod record;
+mod stage;
+mod store;
+mod transaction;
+mod walk;
+
+pub use bytes::Bytes;
+pub use cid::Cid;
+pub use directory::{Compression, Options};
+pub use disk::Disk;
+pub use error::{Error, Result};
+pub use hash::Hash;
+pub use pin::Pin;
+pub use stage::Stage;
+pub use store::{BlockStat, Blocks, Store};
+pub use transaction::Transaction;
+
+/// The largest block that Cullet makes itself, so that every IPFS node can pass it on.
+pub const MAX_WRITTEN_BLOCK: usize = 1 << 20;
+/// The largest block that the store accepts.
+pub const MAX_BLOCK: usize = 2 << 20;
+/// The longest name of a root, in bytes.
+pub const MAX_ROOT_NAME: usize = 1024;
+/// The largest value of a root, in bytes.
+pub const MAX_ROOT_VALUE: usize = 1 << 20;

@@ -1,0 +1,46 @@
+//! The IPLD codecs whose links the store can follow.
+
+use std::fmt::Display;
+
+use cid::Cid;
+use ipld_core::codec::Links;
+use serde_ipld_dagcbor::codec::DagCborCodec;
+use serde_ipld_dagjson::codec::DagJsonCodec;
+
+use crate::{Error, Result};
+
+/// Plain bytes, with no links.
+pub const RAW: u64 = 0x55;
+/// Protocol buffer nodes, as UnixFS uses.
+pub const DAG_PB: u64 = 0x70;
+/// Canonical CBOR with links.
+pub const DAG_CBOR: u64 = 0x71;
+/// Canonical JSON with links.
+pub const DAG_JSON: u64 = 0x0129;
+
+const PLAIN_CBOR: u64 = 0x51;
+const PLAIN_JSON: u64 = 0x0200;
+
+/// Whether blocks of this codec are known to hold no links.
+pub fn is_leaf(codec: u64) -> bool {
+    matches!(codec, RAW | PLAIN_CBOR | PLAIN_JSON)
+}
+
+/// The links of `block`, in their encoded order.
+pub fn links(codec: u64, block: &[u8]) -> Result<Vec<Cid>> {
+    match codec {
+        _ if is_leaf(codec) => Ok(Vec::new()),
+        DAG_PB => {
+            let mut links = Vec::new();
+            ipld_dagpb::links(block, &mut links).map_err(invalid("dag-pb"))?;
+            Ok(links)
+        }
+        DAG_CBOR => Ok(DagCborCodec::links(block).map_err(invalid("dag-cbor"))?.collect()),
+        DAG_JSON => Ok(DagJsonCodec::links(block).map_err(invalid("dag-json"))?.collect()),
+        _ => Err(Error::UnsupportedCodec { codec }),
+    }
+}
+
+fn invalid<E: Display>(codec: &'static str) -> impl Fn(E) -> Error {
+    move |cause| Error::InvalidBlock { codec, reason: cause.to_string() }
+}

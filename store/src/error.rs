@@ -1,0 +1,124 @@
+//! What can go wrong in the store.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cid::Cid;
+
+use crate::parallel::Stopped;
+
+/// The result of a store operation.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure of the store. Each variant names the thing and the cause.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages describe the variants and their fields")]
+pub enum Error {
+    #[error("block {cid} is not in this store")]
+    Missing { cid: Cid },
+    #[error("block {cid} is damaged: its stored copy in {} fails its check", file.display())]
+    Damaged { cid: Cid, file: Box<Path> },
+    #[error("{} is damaged at byte {offset}: {reason}", path.display())]
+    DamagedFile { path: PathBuf, offset: u64, reason: &'static str },
+    #[error("the bytes given as block {cid} do not match that CID")]
+    Mismatch { cid: Cid },
+    #[error("there is no store at {}", path.display())]
+    NoStore { path: PathBuf },
+    #[error("there is already a store at {}", path.display())]
+    AlreadyExists { path: PathBuf },
+    #[error("the store at {} has format {found}, which only a newer Cullet reads", path.display())]
+    NewerFormat { path: PathBuf, found: u64 },
+    #[error("{what} of {size} bytes is over the limit of {limit}")]
+    TooLarge { what: &'static str, size: u64, limit: u64 },
+    #[error("hash 0x{code:x} with a {length}-byte digest is not supported: use blake3 or sha2-256")]
+    UnsupportedHash { code: u64, length: usize },
+    #[error("codec 0x{codec:x} is not supported: use raw, dag-pb, dag-cbor or dag-json")]
+    UnsupportedCodec { codec: u64 },
+    #[error("the block is not valid {codec}: {reason}")]
+    InvalidBlock { codec: &'static str, reason: String },
+    #[error("the archive is not a valid CAR at byte {offset}: {reason}")]
+    InvalidCar { offset: u64, reason: String },
+    #[error("{given:?} is not {expected}")]
+    InvalidName { given: String, expected: &'static str },
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("cannot read the input: {0}")]
+    Input(io::Error),
+    #[error("cannot write the output: {0}")]
+    Output(io::Error),
+    #[error("the index cannot be used: {0}")]
+    Index(String),
+    #[error(
+        "a write to the log was left in doubt, so writing has stopped: check the disk, then open the store again"
+    )]
+    WritingStopped,
+    #[error("these staged blocks were lost to an earlier failure: stage them again")]
+    StageLost,
+    /// The failure of a sync that several commits shared.
+    #[error(transparent)]
+    Shared(Arc<Error>),
+    /// A failure of the caller's own code for finding references during collection.
+    #[error(transparent)]
+    References(Box<dyn std::error::Error + Send + Sync>),
+    #[error(transparent)]
+    Stopped(#[from] Stopped),
+}
+
+impl Error {
+    /// Whether stored bytes were found damaged, or given bytes did not match their CID.
+    pub fn is_damage(&self) -> bool {
+        match self {
+            Error::Shared(error) => error.is_damage(),
+            _ => matches!(
+                self,
+                Error::Damaged { .. } | Error::DamagedFile { .. } | Error::Mismatch { .. }
+            ),
+        }
+    }
+
+    /// The kind of the disk failure behind this error, such as a full disk.
+    pub fn io_kind(&self) -> Option<io::ErrorKind> {
+        match self {
+            Error::Shared(error) => error.io_kind(),
+            Error::Io { cause, .. } => Some(cause.kind()),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        matches!(self.io_kind(), Some(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
+        matches!(self.io_kind(), Some(PermissionDenied | ReadOnlyFilesystem))
+    }
+
+    pub(crate) fn check_size(what: &'static str, size: usize, limit: usize) -> Result<()> {
+        if size > limit {
+            return Err(Error::TooLarge { what, size: size as u64, limit: limit as u64 });
+        }
+        Ok(())
+    }
+}
+
+/// Adds the action and the path to an I/O error.
+pub(crate) trait Context<T> {
+    fn context(self, action: &'static str, path: &Path) -> Result<T>;
+}
+
+impl<T> Context<T> for io::Result<T> {
+    fn context(self, action: &'static str, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::Io { action, path: path.to_owned(), cause })
+    }
+}
+
+/// Turns "no such file" into `None`.
+pub(crate) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is_not_found() => Ok(None),
+        other => other.map(Some),
+    }
+}

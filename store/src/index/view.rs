@@ -1,0 +1,322 @@
+//! The state of the store at one position of the log.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+
+use super::run::{Run, Span};
+use crate::Result;
+use crate::directory::{Directory, INDEX};
+use crate::error::if_found;
+use crate::log::{Change, Frame, Position};
+use crate::pack::{self, Pack};
+use crate::place::{FileId, Located, Place, Places};
+
+/// A checkpoint is merged with the newer ones unless it is this many times their size.
+const TIER_RATIO: u64 = 4;
+const LOG_BYTES_PER_ENTRY: usize = 2048;
+
+/// The files whose blocks belong to the store.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Files {
+    pub packs: BTreeMap<FileId, Pack>,
+    pub floor: u32,
+}
+
+impl Files {
+    pub fn contains(&self, id: FileId) -> bool {
+        id.as_segment().map_or_else(|| self.packs.contains_key(&id), |number| number >= self.floor)
+    }
+
+    pub fn is_within(&self, later: &Files) -> bool {
+        self.floor == later.floor && self.packs.keys().all(|id| later.contains(*id))
+    }
+
+    /// Returns whether the change takes files away.
+    pub fn apply(&mut self, change: &Change) -> bool {
+        match change {
+            Change::AddPack(pack) => drop(self.packs.insert(pack.id, *pack)),
+            Change::DropPack(id) => drop(self.packs.remove(id)),
+            Change::Floor(segment) => self.floor = self.floor.max(*segment),
+            Change::Root(..) | Change::EndSegment => {}
+        }
+        matches!(change, Change::DropPack(_) | Change::Floor(_))
+    }
+
+    /// The changes that lead here from an empty store.
+    pub fn as_changes(&self) -> impl Iterator<Item = Change> {
+        [Change::Floor(self.floor)]
+            .into_iter()
+            .chain(self.packs.values().copied().map(Change::AddPack))
+    }
+}
+
+/// A pack that no checkpoint covers yet. Its table is read on first use, outside the writer lock.
+struct NewPack {
+    id: FileId,
+    sorted: OnceLock<Vec<Located>>,
+}
+
+impl NewPack {
+    fn sorted(&self, directory: &Directory) -> Result<&[Located]> {
+        if let Some(sorted) = self.sorted.get() {
+            return Ok(sorted);
+        }
+        // A pack that is gone was collected by a later commit, or is lost along with its blocks.
+        let file = if_found(directory.reader(self.id))?;
+        let records = file.map_or(Ok(Vec::new()), |file| pack::records(&file))?;
+        let mut sorted: Vec<_> =
+            records.iter().map(|(h, offset)| h.locate(self.id, *offset)).collect();
+        sorted.sort_unstable_by_key(|(fingerprint, _)| *fingerprint);
+        Ok(self.sorted.get_or_init(|| sorted))
+    }
+}
+
+pub(crate) struct View {
+    directory: Arc<Directory>,
+    pub end: Position,
+    pub files: Files,
+    /// Oldest first. What follows them is held in the fields below.
+    pub(super) runs: Vec<Arc<Run>>,
+    blocks: Places,
+    packs: Vec<Arc<NewPack>>,
+    roots: BTreeMap<String, Option<Bytes>>,
+    /// What the tail costs to replay, counted in entries.
+    weight: usize,
+    due_at: usize,
+}
+
+impl View {
+    pub(super) fn from_runs(directory: &Arc<Directory>, runs: Vec<Arc<Run>>) -> View {
+        View {
+            directory: directory.clone(),
+            end: runs.last().map(|run| run.span.to).unwrap_or_default(),
+            files: runs.last().map(|run| run.files.clone()).unwrap_or_default(),
+            runs,
+            blocks: Places::default(),
+            packs: Vec::new(),
+            roots: BTreeMap::new(),
+            weight: 0,
+            due_at: directory.sizes.tail,
+        }
+    }
+
+    /// Returns whether the frame takes files away.
+    pub(super) fn apply(&mut self, frame: &Frame) -> bool {
+        self.weight +=
+            (frame.records.len() + frame.changes.len()).max(frame.length / LOG_BYTES_PER_ENTRY);
+        for (header, offset) in &frame.records {
+            self.blocks.insert(header.locate(FileId::segment(frame.start.segment), *offset));
+        }
+        let mut removes = false;
+        for change in &frame.changes {
+            removes |= self.files.apply(change);
+            match change {
+                Change::Root(name, value) => match self.roots.get_mut(name) {
+                    Some(old) => old.clone_from(value),
+                    None => drop(self.roots.insert(name.clone(), value.clone())),
+                },
+                Change::AddPack(pack) => {
+                    // Opening a file costs about as much as replaying a few dozen entries.
+                    self.weight += pack.records as usize + self.directory.sizes.tail / 16;
+                    self.packs.push(Arc::new(NewPack { id: pack.id, sorted: OnceLock::new() }));
+                }
+                _ => {}
+            }
+        }
+        if removes {
+            self.packs.retain(|pack| self.files.contains(pack.id));
+        }
+        self.end = frame.next();
+        removes
+    }
+
+    /// Adds the places that may hold a block to `found`. Unless `all` are wanted, it stops early.
+    pub fn places(&self, fingerprint: u64, all: bool, found: &mut Vec<Place>) -> Result<()> {
+        found.extend(self.blocks.get(fingerprint).filter(|place| self.files.contains(place.file)));
+        for run in &self.runs {
+            if !all && !found.is_empty() {
+                return Ok(());
+            }
+            run.places(fingerprint, found)?;
+            found.retain(|place| self.files.contains(place.file));
+        }
+        for pack in &self.packs {
+            if !all && !found.is_empty() {
+                return Ok(());
+            }
+            let sorted = pack.sorted(&self.directory)?;
+            let matches = &sorted[sorted.partition_point(|(other, _)| *other < fingerprint)..];
+            found
+                .extend(matches.iter().take_while(|(other, _)| *other == fingerprint).map(|m| m.1));
+        }
+        Ok(())
+    }
+
+    pub fn root(&self, name: &str) -> Result<Option<Bytes>> {
+        if let Some(value) = self.roots.get(name) {
+            return Ok(value.clone());
+        }
+        for run in self.runs.iter().rev() {
+            if let Some(value) = run.root(name)? {
+                return Ok(value);
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn roots(&self, prefix: &str) -> Result<Vec<(String, Bytes)>> {
+        let mut found = Vec::new();
+        for root in merged_roots(&self.runs, &self.roots, prefix)? {
+            if let (name, Some(value)) = root? {
+                found.push((name, value));
+            }
+        }
+        Ok(found)
+    }
+
+    pub(super) fn checkpointed(&self) -> Position {
+        self.runs.last().map(|run| run.span.to).unwrap_or_default()
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.weight >= self.due_at
+    }
+
+    /// Whether the tail is so long that even a process that only reads should act.
+    pub(super) fn is_overdue(&self) -> bool {
+        self.weight >= self.due_at * 64 && self.packs.len() > 1
+            || self.blocks_in_memory() >= self.due_at * 32
+    }
+
+    fn blocks_in_memory(&self) -> usize {
+        self.blocks.len() + self.roots.len()
+    }
+
+    /// Keeps a failing checkpoint from being tried after every commit.
+    pub(super) fn postpone(&mut self) {
+        self.due_at = self.due_at.max(self.weight) * 2;
+    }
+
+    /// Checkpoints a view that is not shared yet. Failing only costs memory and time.
+    pub(super) fn try_checkpoint(&mut self) {
+        let lock = self.directory.try_lock(INDEX).ok().flatten();
+        match lock.as_ref().map(|_| self.snapshot().write(false)) {
+            Some(Ok(runs)) => *self = View::from_runs(&self.directory, runs),
+            _ => self.postpone(),
+        }
+    }
+
+    pub(super) fn snapshot(&self) -> Snapshot {
+        Snapshot {
+            directory: self.directory.clone(),
+            end: self.end,
+            files: self.files.clone(),
+            runs: self.runs.clone(),
+            blocks: self.blocks.iter().collect(),
+            packs: self.packs.clone(),
+            roots: self.roots.clone(),
+        }
+    }
+}
+
+/// A copy of a view's tail, so that it can be written out while commits go on.
+pub(super) struct Snapshot {
+    directory: Arc<Directory>,
+    pub end: Position,
+    files: Files,
+    runs: Vec<Arc<Run>>,
+    blocks: Vec<Located>,
+    packs: Vec<Arc<NewPack>>,
+    roots: BTreeMap<String, Option<Bytes>>,
+}
+
+impl Snapshot {
+    /// Writes one run and removes those that it replaces. The caller holds the index lock.
+    pub fn write(&self, whole: bool) -> Result<Vec<Arc<Run>>> {
+        let directory = &self.directory;
+        let mut blocks = self.blocks.clone();
+        blocks.sort_unstable_by_key(|(fingerprint, _)| *fingerprint);
+        let mut sorted = vec![blocks.as_slice()];
+        for pack in &self.packs {
+            sorted.push(pack.sorted(directory)?);
+        }
+        let mut weight =
+            Run::weigh(sorted.iter().map(|part| part.len() as u64).sum(), self.roots.len() as u64);
+        // A run whose file is gone must be written again, or nobody else could use the newer ones.
+        let listed = super::spans(directory)?;
+        let mut kept =
+            self.runs.iter().take_while(|run| !whole && listed.contains(&run.span)).count();
+        weight += self.runs[kept..].iter().map(|run| run.weight).sum::<u64>();
+        while kept > 0 && self.runs[kept - 1].weight <= weight * TIER_RATIO {
+            kept -= 1;
+            weight += self.runs[kept].weight;
+        }
+        let (kept, merged) = self.runs.split_at(kept);
+
+        let mut sources: Vec<Stream<'_, u64, Place>> = Vec::new();
+        sources.extend(sorted.iter().map(|part| Box::new(part.iter().copied().map(Ok)) as _));
+        for run in merged {
+            sources.push(Box::new(run.blocks()?));
+        }
+        let blocks = merge(sources, false)?
+            .filter(|e| !matches!(e, Ok((_, p)) if !self.files.contains(p.file)));
+        let roots = merged_roots(merged, &self.roots, "")?
+            .filter(|root| !(kept.is_empty() && matches!(root, Ok((_, None)))));
+        let span =
+            Span { from: kept.last().map(|run| run.span.to).unwrap_or_default(), to: self.end };
+        Run::write(directory, span, &self.files, blocks, roots)?;
+
+        let mut runs = kept.to_vec();
+        runs.push(Run::open(directory, span)?);
+        for old in listed.iter().filter(|old| runs.iter().all(|run| run.span != **old)) {
+            directory.remove(&old.path(directory))?;
+        }
+        Ok(runs)
+    }
+}
+
+type Stream<'a, K, V> = Box<dyn Iterator<Item = Result<(K, V)>> + 'a>;
+
+fn merged_roots<'a>(
+    runs: &'a [Arc<Run>],
+    tail: &'a BTreeMap<String, Option<Bytes>>,
+    prefix: &'a str,
+) -> Result<impl Iterator<Item = Result<(String, Option<Bytes>)>>> {
+    let tail = tail.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+    let mut sources: Vec<Stream<'a, _, _>> =
+        vec![Box::new(tail.map(|(n, v)| Ok((n.clone(), v.clone()))))];
+    for run in runs.iter().rev() {
+        sources.push(Box::new(run.roots_from(prefix)?));
+    }
+    Ok(merge(sources, true)?
+        .take_while(move |root| !matches!(root, Ok((n, _)) if !n.starts_with(prefix))))
+}
+
+/// Merges sorted streams. With `unique`, a key is taken only from the first stream that has it.
+fn merge<'a, K: Ord + 'a, V: 'a>(
+    sources: Vec<Stream<'a, K, V>>,
+    unique: bool,
+) -> Result<impl Iterator<Item = Result<(K, V)>> + 'a> {
+    fn pair<'a, K: Ord + 'a, V: 'a>(
+        mut sources: Vec<Stream<'a, K, V>>,
+        unique: bool,
+    ) -> Stream<'a, K, V> {
+        if sources.len() <= 1 {
+            return sources.pop().unwrap_or_else(|| Box::new(std::iter::empty()));
+        }
+        let mut right = pair(sources.split_off(sources.len() / 2), unique).peekable();
+        let mut left = pair(sources, unique).peekable();
+        Box::new(std::iter::from_fn(move || match (left.peek(), right.peek()) {
+            (None, _) | (_, Some(Err(_))) => right.next(),
+            (Some(Ok((a, _))), Some(Ok((b, _)))) if b < a => right.next(),
+            (Some(Ok((a, _))), Some(Ok((b, _)))) if unique && a == b => {
+                right.next().and(left.next())
+            }
+            _ => left.next(),
+        }))
+    }
+    Ok(pair(sources, unique))
+}

@@ -1,0 +1,334 @@
+//! Blocks on their way into the store.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use bytes::Bytes;
+use cid::Cid;
+use parking_lot::{Mutex, RwLock};
+
+use crate::directory::Handle;
+use crate::hash::Key;
+use crate::pack::{Family, Pack, PackWriter};
+use crate::place::{FileId, Place, Places};
+use crate::record::{self, Found, HEADER, Header, Source};
+use crate::{Blocks, Error, Hash, MAX_BLOCK, Result, Store};
+
+/// A file system lets one thread at a time write to a file, so a large stage fills several packs.
+const LANES: usize = 4;
+const ONE_LANE_BELOW: usize = 16 << 20;
+/// Past this many files, a block that the store has is written again rather than hold one more open.
+const MAX_BORROWED_FILES: usize = 256;
+const BATCH_BLOCKS: usize = 512;
+const BATCH_BYTES: usize = 4 << 20;
+
+thread_local! {
+    static PACKED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Gathers blocks for [`Store::commit`]. A few are held in memory, more go to private packs, and
+/// dropping the stage removes whatever was not committed. Reads see its blocks, then the store's.
+pub struct Stage {
+    store: Store,
+    /// Shared while blocks are put, and taken whole by a commit.
+    pub(crate) batch: RwLock<Arc<Batch>>,
+}
+
+/// The blocks of one commit.
+pub(crate) struct Batch {
+    store: Store,
+    contents: Mutex<Contents>,
+    lanes: [Mutex<Option<PackWriter>>; LANES],
+    pub packs: Family,
+    spilled: AtomicUsize,
+    /// Set when a write failed, after which the batch may lack blocks that it once had.
+    pub lost: AtomicBool,
+}
+
+#[derive(Default)]
+struct Contents {
+    /// Records that will go into the log frame.
+    memory: Vec<u8>,
+    places: Places,
+    /// Files of the store with blocks that were skipped. They are held open so that, if collection
+    /// removes one before the commit, those blocks can still be copied out of it.
+    borrowed: HashMap<FileId, Arc<Handle>>,
+}
+
+impl Stage {
+    pub(crate) fn new(store: &Store) -> Stage {
+        Stage { store: store.clone(), batch: RwLock::new(Batch::new(store)) }
+    }
+
+    /// The store that this stage belongs to.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Adds a block, unless the stage or the store has an undamaged copy.
+    pub fn put(&self, hash: Hash, codec: u64, block: &[u8]) -> Result<Cid> {
+        Error::check_size("a block", block.len(), MAX_BLOCK)?;
+        let key = hash.key(block);
+        self.put_hashed([(key, codec, block)])?;
+        Ok(key.cid(codec))
+    }
+
+    /// Adds blocks with one write. Many threads may call this at once.
+    pub fn put_many(&self, hash: Hash, codec: u64, blocks: &[&[u8]]) -> Result<Vec<Cid>> {
+        for block in blocks {
+            Error::check_size("a block", block.len(), MAX_BLOCK)?;
+        }
+        let mut cids = Vec::with_capacity(blocks.len());
+        self.put_hashed(blocks.iter().map(|block| {
+            let key = hash.key(block);
+            cids.push(key.cid(codec));
+            (key, codec, *block)
+        }))?;
+        Ok(cids)
+    }
+
+    pub(crate) fn put_hashed<'a>(
+        &self,
+        blocks: impl IntoIterator<Item = (Key, u64, &'a [u8])>,
+    ) -> Result<()> {
+        let batch = self.batch.read();
+        batch.check()?;
+        let mut blocks = blocks.into_iter().peekable();
+        while blocks.peek().is_some() {
+            PACKED.with_borrow_mut(|packed| batch.put_some(&mut blocks, packed))?;
+        }
+        Ok(())
+    }
+
+    fn current(&self) -> Arc<Batch> {
+        self.batch.read().clone()
+    }
+}
+
+impl Batch {
+    pub fn new(store: &Store) -> Arc<Batch> {
+        Arc::new(Batch {
+            store: store.clone(),
+            contents: Mutex::default(),
+            lanes: Default::default(),
+            packs: Family::new(&store.0.directory),
+            spilled: AtomicUsize::new(0),
+            lost: AtomicBool::new(false),
+        })
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.lost.load(Relaxed) { Err(Error::StageLost) } else { Ok(()) }
+    }
+
+    fn put_some<'a>(
+        &self,
+        blocks: impl Iterator<Item = (Key, u64, &'a [u8])>,
+        packed: &mut Vec<u8>,
+    ) -> Result<()> {
+        packed.clear();
+        let compression = self.store.options().compression;
+        let (mut new, mut seen, mut places, mut bytes) =
+            (Vec::new(), HashSet::new(), Vec::new(), 0);
+        for (key, codec, block) in blocks.take(BATCH_BLOCKS) {
+            if !seen.insert(key.digest) || self.has_copy(&key, block, &mut places)? {
+                continue;
+            }
+            let start = packed.len();
+            let range = record::compress(compression, block, packed).then_some(start..packed.len());
+            let body = range.clone().map_or(block, |range| &packed[range]);
+            new.push((Header::new(key, codec, block.len(), body), range, block));
+            bytes += block.len();
+            if bytes >= BATCH_BYTES {
+                break;
+            }
+        }
+        let records: Vec<_> = new
+            .into_iter()
+            .map(|(header, range, block)| (header, range.map_or(block, |r| &packed[r])))
+            .collect();
+        self.write(&records)
+    }
+
+    /// The copy is read back, so that putting a block again heals a damaged one.
+    fn has_copy(&self, key: &Key, block: &[u8], places: &mut Vec<Place>) -> Result<bool> {
+        let same = |source: &dyn Source, place| {
+            Ok(record::holds(source, place, key, block)?.then_some(()))
+        };
+        if self.find(key, same)?.is_some() {
+            return Ok(true);
+        }
+        let shared = &self.store.0;
+        shared.places(key, true, places)?;
+        for place in places {
+            let Ok(file) = shared.directory.reader(place.file) else { continue };
+            if record::holds(&*file, *place, key, block).unwrap_or(false) {
+                let mut contents = self.contents.lock();
+                if contents.borrowed.len() < MAX_BORROWED_FILES
+                    || contents.borrowed.contains_key(&place.file)
+                {
+                    contents.borrowed.insert(place.file, file);
+                    contents.places.insert((key.fingerprint(), *place));
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    fn write(&self, records: &[(Header, &[u8])]) -> Result<()> {
+        let length: usize = records.iter().map(|(_, body)| HEADER + body.len()).sum();
+        let mut contents = self.contents.lock();
+        if contents.memory.len() + length <= self.store.0.directory.sizes.stage_memory {
+            contents.memory.reserve(length);
+            for (header, body) in records {
+                let offset = contents.memory.len() as u32;
+                contents.places.insert(header.locate(FileId::MEMORY, offset));
+                contents.memory.extend(header.encode());
+                contents.memory.extend_from_slice(body);
+            }
+            return Ok(());
+        }
+        drop(contents);
+        let lanes =
+            if self.spilled.fetch_add(length, Relaxed) < ONE_LANE_BELOW { 1 } else { LANES };
+        let free = self.lanes[..lanes].iter().find_map(Mutex::try_lock);
+        let mut lane = free.unwrap_or_else(|| self.lanes[0].lock());
+        self.or_lost(|| {
+            let mut writer = lane.take().map_or_else(|| self.packs.start(), Ok)?;
+            let located = writer.append(records)?;
+            let mut contents = self.contents.lock();
+            located.into_iter().for_each(|entry| contents.places.insert(entry));
+            drop(contents);
+            if writer.is_full() {
+                return self.packs.finish(writer);
+            }
+            *lane = Some(writer);
+            Ok(())
+        })
+    }
+
+    fn or_lost<T>(&self, write: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.check()?;
+        write().inspect_err(|_| self.lost.store(true, Relaxed))
+    }
+
+    /// Readies the batch for a log frame: copies the skipped blocks that the store no longer has,
+    /// then finishes and syncs the packs.
+    pub fn flush(&self) -> Result<Vec<Pack>> {
+        self.or_lost(|| {
+            self.copy_collected()?;
+            for lane in &self.lanes {
+                lane.lock().take().map_or(Ok(()), |writer| self.packs.finish(writer))?;
+            }
+            self.packs.durable()
+        })
+    }
+
+    fn copy_collected(&self) -> Result<()> {
+        let shared = &self.store.0;
+        let borrowed: Vec<_> = self.contents.lock().borrowed.clone().into_iter().collect();
+        for (id, file) in borrowed {
+            if shared.index.view().files.contains(id) {
+                continue;
+            }
+            let skipped: Vec<_> =
+                self.contents.lock().places.iter().filter(|(_, p)| p.file == id).collect();
+            for (_, place) in skipped {
+                let stored =
+                    record::with_stored(&*file, place, |header, body| (header, body.to_vec()))?;
+                let mut block = Vec::new();
+                let (header, body) = stored
+                    .filter(|(header, body)| header.unpack(body, &mut block))
+                    .ok_or_else(|| file.damaged(place.offset.into(), "a block fails its check"))?;
+                // Copied even if the block has moved: the next collection may take that copy too.
+                self.write(&[(header, &body)])?;
+            }
+            let mut contents = self.contents.lock();
+            contents.places.retain(|place| place.file != id);
+            contents.borrowed.remove(&id);
+        }
+        Ok(())
+    }
+
+    pub fn copy_records_to(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.contents.lock().memory);
+    }
+
+    pub fn has_records(&self) -> bool {
+        !self.contents.lock().memory.is_empty()
+    }
+
+    fn find<T>(
+        &self,
+        key: &Key,
+        mut read: impl FnMut(&dyn Source, Place) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let places: Vec<_> = self.contents.lock().places.get(key.fingerprint()).collect();
+        for place in places {
+            let contents = self.contents.lock();
+            let found = if place.file == FileId::MEMORY {
+                read(&contents.memory, place)?
+            } else {
+                let borrowed = contents.borrowed.get(&place.file).cloned();
+                drop(contents);
+                read(
+                    &*borrowed.map_or_else(|| self.store.0.directory.reader(place.file), Ok)?,
+                    place,
+                )?
+            };
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Appends the block to `out` if this batch has it.
+    pub fn read_into(&self, cid: &Cid, out: &mut Vec<u8>) -> Result<bool> {
+        let Ok(key) = Key::of(cid) else { return Ok(false) };
+        let found =
+            self.find(&key, |source, place| match record::read(source, place, &key, out)? {
+                Found::Good(()) => Ok(Some(())),
+                Found::Damaged if !self.contents_may_be_replaced(place) => Err(Error::Damaged {
+                    cid: *cid,
+                    file: self.store.0.directory.path_of(place.file).into(),
+                }),
+                _ => Ok(None),
+            });
+        Ok(found?.is_some())
+    }
+
+    fn contents_may_be_replaced(&self, place: Place) -> bool {
+        place.file.as_segment().is_some() || self.store.0.index.view().files.contains(place.file)
+    }
+
+    pub fn has(&self, cid: &Cid) -> Result<bool> {
+        let Ok(key) = Key::of(cid) else { return Ok(false) };
+        let header = |source: &dyn Source, place| {
+            Ok(matches!(record::header(source, place, &key)?, Found::Good(_)).then_some(()))
+        };
+        Ok(self.find(&key, header)?.is_some())
+    }
+}
+
+impl Blocks for Stage {
+    fn get(&self, cid: &Cid) -> Result<Bytes> {
+        let mut block = Vec::new();
+        if self.current().read_into(cid, &mut block)? {
+            Ok(block.into())
+        } else {
+            self.store.get(cid)
+        }
+    }
+
+    fn read_into(&self, cid: &Cid, out: &mut Vec<u8>) -> Result<()> {
+        if self.current().read_into(cid, out)? { Ok(()) } else { self.store.read_into(cid, out) }
+    }
+
+    fn has(&self, cid: &Cid) -> Result<bool> {
+        Ok(self.current().has(cid)? || self.store.has(cid)?)
+    }
+}

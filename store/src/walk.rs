@@ -1,0 +1,38 @@
+//! Walks a DAG by its IPLD links.
+
+use std::collections::HashSet;
+
+use cid::Cid;
+
+use crate::{Blocks, Result, codec};
+
+/// The CIDs of a DAG in depth-first order, each once. Leaves are not read.
+pub(crate) struct Walk<'a> {
+    blocks: &'a dyn Blocks,
+    stack: Vec<Cid>,
+    /// A hash of each CID, which takes a third of the room.
+    seen: HashSet<[u8; 32]>,
+    block: Vec<u8>,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(blocks: &'a dyn Blocks, roots: &[Cid]) -> Walk<'a> {
+        let stack = roots.iter().rev().copied().collect();
+        Walk { blocks, stack, seen: HashSet::new(), block: Vec::new() }
+    }
+
+    pub fn next(&mut self) -> Result<Option<Cid>> {
+        while let Some(cid) = self.stack.pop() {
+            if !self.seen.insert(blake3::hash(&cid.to_bytes()).into()) {
+                continue;
+            }
+            if !codec::is_leaf(cid.codec()) {
+                self.block.clear();
+                self.blocks.read_into(&cid, &mut self.block)?;
+                self.stack.extend(codec::links(cid.codec(), &self.block)?.into_iter().rev());
+            }
+            return Ok(Some(cid));
+        }
+        Ok(None)
+    }
+}
