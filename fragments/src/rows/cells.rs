@@ -10,7 +10,7 @@ use super::csv::{self, Fields};
 use super::error::{Fault, listed};
 use super::json::{self, Value};
 use super::writer::Objects;
-use super::{Layout, RowFormat, identity};
+use super::{Layout, RowFormat, cbor, identity};
 
 /// One value of a row. Two cells are equal if they differ only in the order of members.
 #[derive(Debug, Clone)]
@@ -21,9 +21,19 @@ pub enum Cell<'r> {
     Text(Cow<'r, str>),
     /// Any other JSON value, as it is spelled.
     Json(&'r str),
+    /// A CBOR item that is neither null nor text.
+    Cbor(&'r [u8]),
 }
 
 impl<'r> Cell<'r> {
+    fn from_cbor(item: &'r [u8]) -> Self {
+        match cbor::content(item, cbor::TEXT) {
+            Some(content) => Self::Text(String::from_utf8_lossy(content)),
+            None if item == [cbor::NULL] => Self::Null,
+            None => Self::Cbor(item),
+        }
+    }
+
     fn from_json(spelled: &'r [u8]) -> Self {
         match Value::of(spelled) {
             Value::Null => Self::Null,
@@ -40,10 +50,16 @@ impl PartialEq for Cell<'_> {
             identity::write_json_form(spelled.as_bytes(), &mut form);
             form
         };
+        let sorted = |item| {
+            let mut form = Vec::new();
+            cbor::write_sorted(item, 0, &mut form);
+            form
+        };
         match (self, other) {
             (Self::Null, Self::Null) => true,
             (Self::Text(a), Self::Text(b)) => a == b,
             (Self::Json(a), Self::Json(b)) => a == b || a.len() == b.len() && form(a) == form(b),
+            (Self::Cbor(a), Self::Cbor(b)) => a == b || sorted(a) == sorted(b),
             _ => false,
         }
     }
@@ -59,6 +75,11 @@ impl Serialize for Cell<'_> {
             Self::Json(spelled) => {
                 let raw: &RawValue = serde_json::from_str(spelled).map_err(ser::Error::custom)?;
                 raw.serialize(serializer)
+            }
+            Self::Cbor(item) => {
+                let mut json = Vec::new();
+                cbor::json::write(item, &mut json);
+                Cell::Json(&String::from_utf8_lossy(&json)).serialize(serializer)
             }
         }
     }
@@ -93,6 +114,12 @@ impl Layout {
                 }
                 _ => vec![("".into(), Cell::from_json(without_line_end(row)))],
             },
+            RowFormat::Cbor => match cbor::entries(row) {
+                Some(entries) => entries
+                    .map(|(key, item)| (cbor::json::name(key).into(), Cell::from_cbor(item)))
+                    .collect(),
+                None => vec![("".into(), Cell::from_cbor(row))],
+            },
             RowFormat::Bytes => Vec::new(),
         }
     }
@@ -110,6 +137,13 @@ impl Layout {
             RowFormat::Ndjson => {
                 out.extend_from_slice(&row);
                 Ok(())
+            }
+            RowFormat::Cbor => {
+                let len = out.len();
+                cbor::json::read(without_line_end(&row), out).map_err(|lost| {
+                    out.truncate(len);
+                    Fault::other(lost)
+                })
             }
             RowFormat::Bytes => Err(Fault::other("the dataset holds opaque bytes, not rows")),
         });
@@ -143,11 +177,13 @@ impl Layout {
         Ok(())
     }
 
-    /// Appends a row as JSON, with no LF. A table's row is an object of strings and nulls.
+    /// Appends a row as JSON, with no LF. A table's row is an object of strings and nulls. CBOR
+    /// that JSON cannot hold is shown approximately: bytes in hex, and a tag as its content.
     pub fn to_json(&self, row: &[u8], out: &mut Vec<u8>) {
         match self.format {
             RowFormat::Csv => Objects::new(&self.columns).write(row, &mut Fields::new(row), out),
             RowFormat::Ndjson => out.extend_from_slice(without_line_end(row)),
+            RowFormat::Cbor => drop(cbor::json::write(row, out)),
             RowFormat::Bytes => out.extend_from_slice(b"null"),
         }
     }

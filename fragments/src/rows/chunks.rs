@@ -3,10 +3,11 @@
 
 use std::mem;
 
-use super::MAX_ROW_BYTES;
-use super::error::Fault;
+use super::error::{Cause, Fault};
 use super::input::{Buffer, Source};
+use super::json::document::Envelope;
 use super::syntax::{Cut, Syntax};
+use super::{MAX_ROW_BYTES, cbor};
 
 /// Small enough that a chunk, its rows and their compressed form share one core's cache.
 const CHUNK_BYTES: usize = 512 << 10;
@@ -27,11 +28,24 @@ pub(super) struct Chunks<'a> {
     pub chunk_bytes: usize,
     /// The last record ended with a CR, so an LF that comes next belongs to it.
     after_return: bool,
+    /// What surrounds the rows of a JSON document.
+    pub envelope: Envelope,
+    /// The array of rows has ended, and what follows it is still to be checked.
+    is_past_rows: bool,
+    is_done: bool,
 }
 
 impl<'a> Chunks<'a> {
     pub fn new(source: Source<'a>) -> Self {
-        Self { source, line: 1, chunk_bytes: CHUNK_BYTES, after_return: false }
+        Self {
+            source,
+            line: 1,
+            chunk_bytes: CHUNK_BYTES,
+            after_return: false,
+            envelope: Envelope::default(),
+            is_past_rows: false,
+            is_done: false,
+        }
     }
 
     /// Passes over whole records that are no rows.
@@ -48,12 +62,26 @@ impl<'a> Chunks<'a> {
         wait: Wait,
         chunk: &mut Buffer,
     ) -> Result<Option<u64>, Fault> {
+        if mem::take(&mut self.is_past_rows) {
+            self.is_done = true;
+            match syntax {
+                Syntax::Cbor(_) => cbor::parse::close(&mut self.source)?,
+                _ => self.envelope.close(&mut self.source, &mut self.line)?,
+            }
+        }
+        if self.is_done {
+            return Ok(None);
+        }
         // Reading into the caller's buffer keeps each buffer with one thread, and so in one cache.
         chunk.set(self.source.bytes());
         mem::swap(chunk, &mut self.source.buffer);
         let cut = self.find_cut(syntax, wait);
         mem::swap(chunk, &mut self.source.buffer);
         let cut = cut?;
+        if cut.len == 0 && syntax.is_array() {
+            return Err(Fault::from(Cause::CutShort).at(self.line));
+        }
+        self.is_past_rows = cut.is_last;
 
         self.source.buffer.set(&chunk.bytes()[cut.len..]);
         chunk.truncate(cut.len);
@@ -76,8 +104,8 @@ impl<'a> Chunks<'a> {
             }
             let len = source.bytes().len();
             let bytes = &source.bytes()[..len.min(window)];
-            let cut = syntax.cut(bytes);
-            if source.ended && len <= window {
+            let cut = syntax.cut(bytes, self.line);
+            if source.ended && len <= window && !cut.is_last {
                 return Ok(Cut { len, ..cut });
             } else if cut.len > 0 {
                 return Ok(cut);

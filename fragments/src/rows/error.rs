@@ -2,17 +2,24 @@
 
 use std::{fmt, io};
 
-use super::{MAX_COLUMNS, MAX_HEADER_BYTES, MAX_NESTING, MAX_ROW_BYTES};
+use super::{
+    Format, MAX_COLUMNS, MAX_HEADER_BYTES, MAX_NESTING, MAX_ROW_BYTES, MAX_WORKBOOK_PART_BYTES,
+};
 
 /// Why input was refused, with the next step.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Cause {
     #[error("cannot be read: {0}")]
     Io(io::Error),
-    #[error("the text is not valid UTF-8; save the file as UTF-8")]
+    #[error(
+        "the text is not valid UTF-8 (or not in the encoding given); name its encoding with \
+         --encoding, such as --encoding windows-1252"
+    )]
     NotUtf8,
     #[error("a quote is opened and never closed; close it, or double it inside a quoted field")]
     UnclosedQuote,
+    #[error("the file ends in the middle of its data; it was cut short, so get it again")]
+    CutShort,
     #[error(
         "text follows the closing quote of a field; double each quote inside a quoted field (\"\")"
     )]
@@ -21,7 +28,8 @@ pub(super) enum Cause {
         "{found} field{} where the header has {expected}; {}",
         if *found == 1 { "" } else { "s" },
         if found > expected {
-            "quote any value that holds the delimiter, or name every column with --columns"
+            "quote any value that holds the delimiter, or, if the header is wrong, use --columns, \
+             --skip-rows or --delimiter"
         } else {
             "give the row every field, even those that are empty"
         }
@@ -38,6 +46,11 @@ pub(super) enum Cause {
     TooManyColumns,
     #[error("values are nested deeper than the limit of {MAX_NESTING}; flatten the row")]
     TooDeep,
+    #[error(
+        "the workbook's strings and styles are over the limit of {} MiB; save the sheet as CSV",
+        MAX_WORKBOOK_PART_BYTES >> 20
+    )]
+    WorkbookTooLarge,
     #[error("{0}")]
     Other(String),
 }
@@ -76,9 +89,17 @@ impl From<Cause> for Fault {
 
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        Cause::Io(error).into()
+        match error.downcast::<Damaged>() {
+            Ok(damaged) => Self::other(damaged.to_string()),
+            Err(error) => Cause::Io(error).into(),
+        }
     }
 }
+
+/// A compressed file that cannot be unpacked.
+#[derive(Debug, thiserror::Error)]
+#[error("the compressed data is damaged or cut short ({0}); get the file again")]
+pub(super) struct Damaged(pub io::Error);
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -138,8 +159,11 @@ impl InputError {
 
     /// Whether the input is past one of the stated limits.
     pub fn is_too_large(&self) -> bool {
-        use Cause::{HeaderTooLarge, RowTooLarge, TooDeep, TooManyColumns};
-        matches!(self.0.1.cause, RowTooLarge | HeaderTooLarge | TooManyColumns | TooDeep)
+        use Cause::{HeaderTooLarge, RowTooLarge, TooDeep, TooManyColumns, WorkbookTooLarge};
+        matches!(
+            self.0.1.cause,
+            RowTooLarge | HeaderTooLarge | TooManyColumns | TooDeep | WorkbookTooLarge
+        )
     }
 }
 
@@ -152,3 +176,9 @@ pub struct NotCanonical;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct ConvertError(pub(super) String);
+
+impl ConvertError {
+    pub(super) fn no_rows(format: Format) -> Self {
+        Self(format!("opaque bytes have no rows to write as {format}; leave out --format"))
+    }
+}

@@ -14,6 +14,8 @@ pub enum RowFormat {
     Csv,
     /// One JSON value a line.
     Ndjson,
+    /// A CBOR sequence: one item a row.
+    Cbor,
     /// Any other file, kept exactly. It has no rows.
     Bytes,
 }
@@ -35,12 +37,17 @@ pub enum Format {
     Ndjson,
     /// A JSON array of rows.
     Json,
+    /// A CBOR sequence; when it is read, also one array of rows.
+    Cbor,
+    /// One sheet of an Excel workbook.
+    Xlsx,
     /// Opaque bytes.
     Bytes,
 }
 
 impl Format {
-    const ALL: [Format; 5] = [Self::Csv, Self::Tsv, Self::Ndjson, Self::Json, Self::Bytes];
+    const ALL: [Format; 7] =
+        [Self::Csv, Self::Tsv, Self::Ndjson, Self::Json, Self::Cbor, Self::Xlsx, Self::Bytes];
 
     /// The format's name, then its other extensions.
     fn names(self) -> &'static [&'static str] {
@@ -49,6 +56,8 @@ impl Format {
             Self::Tsv => &["tsv", "tab"],
             Self::Ndjson => &["ndjson", "jsonl"],
             Self::Json => &["json", "geojson"],
+            Self::Cbor => &["cbor", "cbors"],
+            Self::Xlsx => &["xlsx", "xlsm"],
             Self::Bytes => &["bytes"],
         }
     }
@@ -59,6 +68,8 @@ impl Format {
             Self::Tsv => &["text/tab-separated-values"],
             Self::Ndjson => &["application/x-ndjson", "application/ndjson", "application/jsonl"],
             Self::Json => &["application/json", "application/geo+json"],
+            Self::Cbor => &["application/cbor-seq", "application/cbor"],
+            Self::Xlsx => &["application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"],
             Self::Bytes => &["application/octet-stream"],
         }
     }
@@ -86,7 +97,8 @@ impl Format {
     /// How the rows of such a file are stored.
     pub fn stored_as(self) -> RowFormat {
         match self {
-            Self::Csv | Self::Tsv => RowFormat::Csv,
+            Self::Csv | Self::Tsv | Self::Xlsx => RowFormat::Csv,
+            Self::Cbor => RowFormat::Cbor,
             Self::Ndjson | Self::Json => RowFormat::Ndjson,
             Self::Bytes => RowFormat::Bytes,
         }
@@ -98,6 +110,7 @@ impl From<RowFormat> for Format {
         match format {
             RowFormat::Csv => Self::Csv,
             RowFormat::Ndjson => Self::Ndjson,
+            RowFormat::Cbor => Self::Cbor,
             RowFormat::Bytes => Self::Bytes,
         }
     }

@@ -7,7 +7,7 @@ use super::csv::{Field, Fields};
 use super::error::{listed, quoted};
 use super::json::{self, Value};
 use super::simd::append;
-use super::{Layout, MAX_NESTING, RowFormat};
+use super::{Layout, MAX_NESTING, RowFormat, cbor};
 
 /// Appends what `write` appends, after its length as an unsigned LEB128 number.
 #[inline(always)]
@@ -46,6 +46,7 @@ thread_local! {
 /// A value is `n` (null); `s`, a length and text; `l`, a length and a number or boolean as it is
 /// spelled; `[`, values, `]`; or `{`, pairs of a name (as a string) and a value, `}`. Pairs are in
 /// the byte order of their names. A table's row is an object of its cells that are not null.
+/// A CBOR row is itself, with the entries of each map in the byte order of their encoded keys.
 #[derive(Debug, Clone)]
 pub struct RowForm {
     format: RowFormat,
@@ -72,6 +73,7 @@ impl RowForm {
         match self.format {
             RowFormat::Csv => SPANS.with_borrow_mut(|spans| self.write_record(row, spans, out)),
             RowFormat::Ndjson => write_json_form(without_line_end(row), out),
+            RowFormat::Cbor => cbor::write_sorted(row, 0, out),
             RowFormat::Bytes => out.extend_from_slice(row),
         }
     }
@@ -176,6 +178,7 @@ impl KeyReader {
         for part in &self.parts {
             let written = match self.format {
                 RowFormat::Csv => part.write_field(row, out),
+                RowFormat::Cbor => part.write_entry(row, out),
                 _ => part.write_member(without_line_end(row), out),
             };
             if let Err(problem) = written {
@@ -225,7 +228,24 @@ impl KeyPart {
     fn write_member(&self, row: &[u8], out: &mut Vec<u8>) -> Result<(), &'static str> {
         let Value::Object(mut members) = Value::of(row) else { return Err(Self::NO_VALUE) };
         let wanted = &self.spelled[1..self.spelled.len() - 1];
-        match members.find(|(name, _)| *name == wanted).map(|(_, value)| Value::of(value)) {
+        Self::write_value(members.find(|(name, _)| *name == wanted).map(|(_, value)| value), out)
+    }
+
+    fn write_entry(&self, row: &[u8], out: &mut Vec<u8>) -> Result<(), &'static str> {
+        let is_wanted = |key| cbor::content(key, cbor::TEXT) == Some(self.name.as_bytes());
+        let entry = cbor::entries(row).and_then(|mut all| all.find(|(key, _)| is_wanted(key)));
+        let (_, item) = entry.ok_or(Self::NO_VALUE)?;
+        if let Some(text) = cbor::content(item, cbor::TEXT) {
+            with_length(out, |out| out.extend_from_slice(text));
+            return Ok(());
+        }
+        let mut json = Vec::new();
+        cbor::json::write(item, &mut json);
+        Self::write_value(Some(&json), out)
+    }
+
+    fn write_value(json: Option<&[u8]>, out: &mut Vec<u8>) -> Result<(), &'static str> {
+        match json.map(Value::of) {
             None | Some(Value::Null) => return Err(Self::NO_VALUE),
             Some(Value::String(text)) => with_length(out, |out| json::write_unescaped(text, out)),
             Some(Value::Literal(text)) => with_length(out, |out| out.extend_from_slice(text)),

@@ -128,6 +128,19 @@ impl<'a> Source<'a> {
         self.buffer.bytes()
     }
 
+    /// Reads from what `wrap` makes of the unused bytes and the rest of the stream.
+    pub fn wrap(
+        &mut self,
+        wrap: impl FnOnce(Stream<'a>) -> io::Result<Stream<'a>>,
+    ) -> io::Result<()> {
+        let unused = io::Cursor::new(self.bytes().to_vec());
+        let rest = std::mem::replace(&mut self.stream, Box::new(io::empty()));
+        let stream: Stream<'a> =
+            if self.ended { Box::new(unused) } else { Box::new(unused.chain(rest)) };
+        *self = Self::new(wrap(stream)?, None);
+        Ok(())
+    }
+
     /// Waits for more bytes or for the end, and takes at most `limit`.
     pub fn read_some(&mut self, limit: usize) -> io::Result<()> {
         let spare = self.buffer.spare(self.step.min(limit).max(1));

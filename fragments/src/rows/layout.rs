@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::csv::scan::{Check, NthRow, RowEnds};
 use super::json::parse::{self, Between};
 use super::syntax::{Rows, first_oversized};
-use super::{NotCanonical, RowFormat, csv, simd};
+use super::{NotCanonical, RowFormat, cbor, csv, simd};
 
 /// How a dataset's rows are spelled.
 ///
@@ -36,6 +36,7 @@ impl Layout {
         match self.format {
             RowFormat::Csv => simd::run(RowEnds::<true> { bytes, ends }),
             RowFormat::Ndjson => simd::run(RowEnds::<false> { bytes, ends }),
+            RowFormat::Cbor => ends.extend(item_places(bytes).map(|place| place.end as u32)),
             RowFormat::Bytes => {}
         }
     }
@@ -45,6 +46,7 @@ impl Layout {
         match self.format {
             RowFormat::Csv => simd::run(NthRow::<true> { bytes, n }),
             RowFormat::Ndjson => simd::run(NthRow::<false> { bytes, n }),
+            RowFormat::Cbor => item_places(bytes).nth(n),
             RowFormat::Bytes => None,
         }
     }
@@ -65,7 +67,22 @@ impl Layout {
                 *ends = rows.ends;
                 converted.in_place && converted.fault.is_none()
             }
+            RowFormat::Cbor => {
+                let mut rows =
+                    Rows { bytes: Vec::with_capacity(bytes.len()), ends: std::mem::take(ends) };
+                let converted =
+                    cbor::parse::convert(bytes, cbor::parse::Extent::EndOfFile, 1, &mut rows);
+                *ends = rows.ends;
+                converted.fault.is_none() && rows.bytes == bytes
+            }
         };
         if is_canonical && first_oversized(ends).is_none() { Ok(()) } else { Err(NotCanonical) }
     }
+}
+
+fn item_places(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    cbor::items(bytes).scan(0, |end, item| {
+        *end += item.len();
+        Some(*end - item.len()..*end)
+    })
 }

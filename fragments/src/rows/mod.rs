@@ -4,20 +4,25 @@
 //! canonical rows apart, and a [`RowWriter`] spells them in another format. `docs/input.md` gives
 //! the canonical spellings.
 
+mod cbor;
 mod cells;
 mod chunks;
 mod csv;
+mod decode;
 mod error;
+mod flatten;
 mod format;
 mod identity;
 mod input;
 mod json;
 mod layout;
+mod open;
 mod options;
 mod reader;
 mod simd;
 mod syntax;
 mod writer;
+mod xlsx;
 
 pub use cells::Cell;
 pub use error::{ConvertError, InputError, NotCanonical};
@@ -25,9 +30,10 @@ pub use format::{Format, RowFormat};
 pub use identity::{KeyReader, RowForm};
 pub use input::Input;
 pub use layout::Layout;
-pub use options::{ReadNotes, ReadOptions};
+pub use options::{Delimiter, ReadNotes, ReadOptions};
 pub use reader::{Batch, RowReader};
 pub use writer::RowWriter;
+pub use xlsx::write::{XlsxError, XlsxWriter};
 
 /// The most bytes in one row with its line end, both as it is read and as it is stored.
 pub const MAX_ROW_BYTES: usize = 64 << 20;
@@ -38,3 +44,6 @@ pub const MAX_COLUMNS: usize = 16_384;
 /// The most arrays and objects that a value may lie within. Common JSON libraries stop at 128,
 /// and a row must still be readable inside a record or a response.
 pub const MAX_NESTING: usize = 100;
+/// The most bytes that a workbook's shared strings and styles may unpack to. Unlike its sheets,
+/// they are held in memory.
+pub const MAX_WORKBOOK_PART_BYTES: usize = 128 << 20;

@@ -1,6 +1,5 @@
 //! Reads a file as batches of canonical rows.
 
-use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use cullet_store::parallel::{self, Stopped, Turn};
@@ -8,9 +7,9 @@ use cullet_store::parallel::{self, Stopped, Turn};
 use super::chunks::{Chunks, Wait};
 use super::error::Fault;
 use super::input::{Buffer, Source};
-use super::json::parse::Between;
+
 use super::syntax::{Rows, Syntax};
-use super::{Format, Input, InputError, Layout, ReadNotes, ReadOptions, RowFormat, csv};
+use super::{Input, InputError, Layout, ReadNotes, ReadOptions, open};
 
 /// Turns a file, however it was saved, into canonical rows.
 pub struct RowReader<'a> {
@@ -42,12 +41,15 @@ impl<'a> RowReader<'a> {
         options: &ReadOptions,
         target: Option<&Layout>,
     ) -> Result<Self, InputError> {
-        let format = choose_format(&input, options, target);
+        let format = open::choose_format(&input, options, target);
         let name = input.name;
         let mut chunks = Chunks::new(Source::new(input.stream, input.size));
-        let opened = format.and_then(|format| start(&mut chunks, format, options, target));
+        let (mut notes, ready) = Default::default();
+        let opened = format.and_then(|format| {
+            open::start(&name, &mut chunks, format, options, target, &mut notes)
+        });
         let (layout, syntax) = opened.map_err(|fault| fault.of(&name))?;
-        let (notes, ready) = Default::default();
+
         Ok(Self { name, layout, syntax, chunks, notes, ready, fault: None, is_done: false })
     }
 
@@ -124,50 +126,6 @@ impl<'a> RowReader<'a> {
         }
         Ok(None)
     }
-}
-
-fn choose_format(
-    input: &Input<'_>,
-    options: &ReadOptions,
-    target: Option<&Layout>,
-) -> Result<Format, Fault> {
-    let path = Path::new(&input.name);
-    let named = options.format.or_else(|| Format::from_path(path));
-    match (named, target.map(|layout| layout.format)) {
-        (_, Some(RowFormat::Bytes)) => Ok(Format::Bytes),
-        (Some(format), Some(stored)) if format.stored_as() != stored => Err(Fault::other(format!(
-            "this is {format}, but the dataset holds {stored} rows; convert it, or give --format \
-             if it is {stored} after all"
-        ))),
-        (Some(format), _) => Ok(format),
-        (None, Some(stored)) => Ok(stored.into()),
-        (None, None) if input.is_file || path.extension().is_some() => Ok(Format::Bytes),
-        (None, None) => Err(Fault::other(
-            "a stream has no extension to tell its format; give --format, such as --format csv",
-        )),
-    }
-}
-
-fn start(
-    chunks: &mut Chunks<'_>,
-    format: Format,
-    options: &ReadOptions,
-    target: Option<&Layout>,
-) -> Result<(Layout, Syntax), Fault> {
-    if format != Format::Bytes && chunks.source.starts_with("\u{feff}".as_bytes())? {
-        chunks.skip(3, 0);
-    }
-    let (columns, syntax) = match format {
-        Format::Bytes => (Vec::new(), Syntax::Bytes),
-        Format::Ndjson | Format::Json => (Vec::new(), Syntax::Json(Between::Lines)),
-        Format::Csv | Format::Tsv => {
-            let target = target.map(|layout| layout.columns.as_slice());
-            let delimiter = if format == Format::Tsv { b'\t' } else { b',' };
-            let dialect = csv::header::read(chunks, delimiter, options, target)?;
-            (target.unwrap_or(&dialect.names).to_vec(), Syntax::Csv(dialect))
-        }
-    };
-    Ok((Layout { format: format.stored_as(), columns }, syntax))
 }
 
 impl Buffers {

@@ -1,7 +1,9 @@
 //! What the reader asks of each format: where whole records end, and their canonical rows.
 
-use super::csv::{Dialect, scan};
+use super::cbor::{self, parse::Extent};
+use super::csv::Dialect;
 use super::error::{Cause, Fault};
+use super::json::document::LastItem;
 use super::json::parse::{self, Between};
 use super::{MAX_ROW_BYTES, simd};
 
@@ -10,6 +12,8 @@ use super::{MAX_ROW_BYTES, simd};
 pub(super) struct Cut {
     pub len: usize,
     pub lines: u64,
+    /// The array that holds the rows ends with these.
+    pub is_last: bool,
 }
 
 /// Canonical rows, and the offset just past each.
@@ -50,27 +54,36 @@ pub(super) enum Syntax {
     Bytes,
     Csv(Dialect),
     Json(Between),
+    Cbor(Extent),
 }
 
 impl Syntax {
-    /// Finds the whole records in `bytes`, which begin at the start of one.
-    pub fn cut(&self, bytes: &[u8]) -> Cut {
+    /// Finds the whole records in `bytes`, which begin with one that is on `line`.
+    pub fn cut(&self, bytes: &[u8], line: u64) -> Cut {
         match self {
-            Self::Bytes => Cut { len: bytes.len(), lines: 0 },
-            Self::Csv(dialect) => {
-                simd::run(scan::LastRecord { bytes, delimiter: dialect.delimiter })
-            }
-            Self::Json(_) => Cut {
+            Self::Bytes => Cut { len: bytes.len(), lines: 0, is_last: false },
+            Self::Csv(dialect) => dialect.cut(bytes),
+            Self::Json(Between::Lines) => Cut {
                 len: memchr::memrchr(b'\n', bytes).map_or(0, |last| last + 1),
                 lines: memchr::memchr_iter(b'\n', bytes).count() as u64,
+                is_last: false,
             },
+            Self::Json(Between::Spaces) => simd::run(LastItem { bytes, separator: b'\n' }),
+            Self::Json(Between::Commas) => simd::run(LastItem { bytes, separator: b',' }),
+            Self::Cbor(extent) => cbor::parse::cut(bytes, *extent, line),
         }
+    }
+
+    /// Whether the rows are in an array, which must end before the file does.
+    pub fn is_array(&self) -> bool {
+        matches!(self, Self::Json(Between::Commas) | Self::Cbor(Extent::Count(_) | Extent::Break))
     }
 
     /// Why the record at the start of `bytes`, which is on `line`, has no end within the limit.
     pub fn endless_record(&self, bytes: &[u8], line: u64) -> Fault {
         match self {
             Self::Csv(dialect) => dialect.endless_record(bytes, line),
+            Self::Json(between) => parse::endless_row(bytes, *between, line),
             _ => Fault::from(Cause::RowTooLarge).at(line),
         }
     }
@@ -82,6 +95,7 @@ impl Syntax {
             Self::Bytes => Converted::IN_PLACE,
             Self::Csv(dialect) => dialect.convert(chunk, line, rows),
             Self::Json(between) => parse::convert(chunk, *between, line, rows, |_| ()),
+            Self::Cbor(extent) => cbor::parse::convert(chunk, *extent, line, rows),
         };
         if let Some(row) = first_oversized(&rows.ends) {
             rows.ends.truncate(row);
@@ -97,6 +111,7 @@ impl Syntax {
             Self::Bytes => Vec::new(),
             Self::Csv(dialect) => dialect.lines(chunk, line),
             Self::Json(between) => parse::lines(chunk, *between, line),
+            Self::Cbor(_) => (line..).zip(cbor::items(chunk)).map(|(line, _)| line).collect(),
         }
     }
 }

@@ -1,31 +1,30 @@
 //! Spells canonical rows in the format that a user asks for.
 
 use super::csv::{self, Field, Fields};
-use super::{ConvertError, Format, Layout, RowFormat, json};
+use super::flatten::Flattener;
+use super::{ConvertError, Format, Layout, RowFormat, cbor, json};
 
-/// Converts canonical rows to a format. It keeps no state, so parts can be converted in parallel.
-#[derive(Debug, Clone)]
+/// Converts canonical rows to a format. Parts of a dataset can be converted in parallel.
+#[derive(Debug)]
 pub struct RowWriter {
     layout: Layout,
     format: Format,
     objects: Objects,
+    flattener: Flattener,
 }
 
 impl RowWriter {
-    /// Refuses a conversion that would lose something whatever the rows are.
+    /// Refuses a conversion that would lose something whatever the rows are. For
+    /// [`Format::Xlsx`] use [`XlsxWriter`](super::XlsxWriter).
     pub fn new(layout: &Layout, format: Format) -> Result<Self, ConvertError> {
-        match (layout.format, format.stored_as()) {
-            (RowFormat::Bytes, RowFormat::Csv | RowFormat::Ndjson) => Err(ConvertError(format!(
-                "the dataset holds opaque bytes, which have no rows to write as {format}; leave \
-                 out --format"
-            ))),
-            (RowFormat::Ndjson, RowFormat::Csv) => Err(ConvertError(format!(
-                "{format} would lose the types and nesting of JSON rows; use ndjson or json"
-            ))),
-            _ => {
-                Ok(Self { layout: layout.clone(), format, objects: Objects::new(&layout.columns) })
-            }
+        if layout.format == RowFormat::Bytes && format != Format::Bytes {
+            return Err(ConvertError::no_rows(format));
         }
+        if format == Format::Xlsx {
+            return Err(ConvertError("xlsx is not written here; use export, or csv".to_owned()));
+        }
+        let (objects, flattener) = (Objects::new(&layout.columns), Flattener::default());
+        Ok(Self { layout: layout.clone(), format, objects, flattener })
     }
 
     /// Whether the output is the stored body, byte for byte.
@@ -33,45 +32,46 @@ impl RowWriter {
         self.format == Format::Bytes || self.format == self.layout.format.into()
     }
 
+    /// Whether the first call of [`rows`](Self::rows) must return before any other starts. That is
+    /// so when JSON or CBOR rows become a table, whose columns are those of the first row.
+    pub fn learns_from_first_row(&self) -> bool {
+        self.layout.format != RowFormat::Csv && self.format.stored_as() == RowFormat::Csv
+    }
+
     /// Appends what comes before the rows.
     pub fn begin(&self, out: &mut Vec<u8>) {
-        match self.format {
+        match (self.layout.format, self.format) {
             _ if self.is_identity() => out.extend(self.layout.header()),
-            Format::Tsv => csv::write_record(self.layout.columns.iter().map(Some), b'\t', out),
-            Format::Json => out.push(b'['),
+            (RowFormat::Csv, Format::Tsv) => {
+                csv::write_record(self.layout.columns.iter().map(Some), b'\t', out);
+            }
+            (_, Format::Json) => out.push(b'['),
             _ => {}
         }
     }
 
     /// Appends whole rows, given without the header. `is_first` says that no row came before them.
     pub fn rows(&self, rows: &[u8], is_first: bool, out: &mut Vec<u8>) -> Result<(), ConvertError> {
-        let mut fields = Fields::new(rows);
-        let mut separator: &[u8] = if is_first { b"\n" } else { b",\n" };
-        match (self.layout.format, self.format) {
+        match self.layout.format {
             _ if self.is_identity() => out.extend_from_slice(rows),
-            (RowFormat::Csv, Format::Tsv) => {
-                while !fields.is_done() {
-                    let cells = fields.by_ref().take(self.layout.columns.len().max(1));
-                    csv::write_record(cells.map(Field::text), b'\t', out);
-                }
-            }
-            (RowFormat::Csv, Format::Ndjson) => {
-                while !fields.is_done() {
-                    self.objects.write(rows, &mut fields, out);
-                    out.push(b'\n');
-                }
-            }
-            (RowFormat::Csv, _) => {
-                while !fields.is_done() {
-                    out.extend_from_slice(std::mem::replace(&mut separator, b",\n"));
-                    self.objects.write(rows, &mut fields, out);
+            RowFormat::Csv => self.records(rows, is_first, out),
+            RowFormat::Cbor => {
+                let mut value = Vec::new();
+                for (place, item) in cbor::items(rows).enumerate() {
+                    value.clear();
+                    if let Some(lost) = cbor::json::write(item, &mut value) {
+                        let format = self.format;
+                        let message =
+                            format!("a row holds {lost}, which {format} cannot; use cbor");
+                        return Err(ConvertError(message));
+                    }
+                    self.value(&value, is_first && place == 0, out)?;
                 }
             }
             _ => {
                 let mut start = 0;
                 for end in memchr::memchr_iter(b'\n', rows) {
-                    out.extend_from_slice(std::mem::replace(&mut separator, b",\n"));
-                    out.extend_from_slice(&rows[start..end]);
+                    self.value(&rows[start..end], is_first && start == 0, out)?;
                     start = end + 1;
                 }
             }
@@ -83,6 +83,53 @@ impl RowWriter {
     pub fn end(&self, out: &mut Vec<u8>) {
         if self.format == Format::Json {
             out.extend_from_slice(b"\n]\n");
+        }
+    }
+
+    fn records(&self, rows: &[u8], mut is_first: bool, out: &mut Vec<u8>) {
+        let (columns, mut fields) = (&self.layout.columns, Fields::new(rows));
+        while !fields.is_done() && !columns.is_empty() {
+            match self.format {
+                Format::Tsv => {
+                    let cells = fields.by_ref().take(columns.len()).map(Field::text);
+                    csv::write_record(cells, b'\t', out);
+                }
+                Format::Cbor => {
+                    cbor::write_head(cbor::MAP, columns.len() as u64, out);
+                    for (name, field) in columns.iter().zip(&mut fields) {
+                        cbor::write_text(name.as_bytes(), out);
+                        match field.text() {
+                            Some(text) => cbor::write_text(&text, out),
+                            None => out.push(cbor::NULL),
+                        }
+                    }
+                }
+                _ => self.as_json(is_first, out, |out| self.objects.write(rows, &mut fields, out)),
+            }
+            is_first = false;
+        }
+    }
+
+    fn value(&self, value: &[u8], is_first: bool, out: &mut Vec<u8>) -> Result<(), ConvertError> {
+        match self.format {
+            Format::Csv => self.flattener.write(value, is_first, b',', out),
+            Format::Tsv => self.flattener.write(value, is_first, b'\t', out),
+            Format::Cbor => cbor::json::read(value, out).map_err(ConvertError),
+            _ => {
+                self.as_json(is_first, out, |out| out.extend_from_slice(value));
+                Ok(())
+            }
+        }
+    }
+
+    #[inline]
+    fn as_json(&self, is_first: bool, out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+        if self.format == Format::Json {
+            out.extend_from_slice(if is_first { b"\n" } else { b",\n" });
+        }
+        write(out);
+        if self.format == Format::Ndjson {
+            out.push(b'\n');
         }
     }
 }

@@ -4,7 +4,9 @@
 //! and copies nothing; [`rewrite`] respells valid records; [`plain`] reads a byte at a time,
 //! defines what the other two must do, and words every refusal.
 
+mod guess;
 pub(super) mod header;
+mod names;
 pub(super) mod plain;
 pub(super) mod rewrite;
 pub(super) mod scan;
@@ -12,16 +14,18 @@ pub(super) mod scan;
 use std::borrow::Cow;
 
 use super::simd::{self, equal, find_near};
-use super::syntax::{Converted, Rows};
+use super::syntax::{Converted, Cut, Rows};
 
 /// How the records of one file become the rows of a table.
 #[derive(Debug, Clone)]
 pub(super) struct Dialect {
     pub delimiter: u8,
-    /// The file's named columns, in the file's order.
+    /// Lines are counted as a sheet's rows are: a line break inside a cell is none.
+    pub is_sheet: bool,
+    /// The name of each field of a record.
     pub names: Vec<String>,
-    /// The number of fields in a record. Those past `names` must be empty.
-    pub width: usize,
+    /// The places of the fields that belong to no column, and so must be empty.
+    pub unnamed: Vec<usize>,
     /// For each column of the table, its place in the file's records.
     pub order: Vec<usize>,
     pub skips_empty_rows: bool,
@@ -30,7 +34,12 @@ pub(super) struct Dialect {
 
 impl Dialect {
     fn keeps_fields(&self) -> bool {
-        self.order.iter().copied().eq(0..self.width)
+        self.order.iter().copied().eq(0..self.names.len())
+    }
+
+    /// Finds the whole records at the start of `bytes`.
+    pub fn cut(&self, bytes: &[u8]) -> Cut {
+        simd::run(scan::LastRecord { bytes, delimiter: self.delimiter, is_sheet: self.is_sheet })
     }
 
     /// Reads the whole records of `chunk`, which starts on `line`.
@@ -52,8 +61,8 @@ impl Dialect {
         self.delimiter == b','
             && !self.empty_is_null
             && self.keeps_fields()
-            && simd::run(scan::Check { bytes: chunk, width: self.width, ends })
-            && !(self.skips_empty_rows && has_row_of_length(ends, self.width as u32))
+            && simd::run(scan::Check { bytes: chunk, width: self.names.len(), ends })
+            && !(self.skips_empty_rows && has_row_of_length(ends, self.names.len() as u32))
     }
 }
 

@@ -6,7 +6,7 @@ use crate::rows::error::{Cause, Fault};
 use crate::rows::syntax::{Converted, Rows};
 
 /// One record as it is spelled.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Record<'r> {
     pub line: u64,
     /// Its fields, up to one more than a table may have.
@@ -17,16 +17,18 @@ pub(super) struct Record<'r> {
 }
 
 /// Reads records from the start of one.
+#[derive(Clone)]
 pub(super) struct Records<'r> {
     bytes: &'r [u8],
-    delimiter: u8,
+    is_sheet: bool,
+    pub delimiter: u8,
     pub at: usize,
     pub line: u64,
 }
 
 impl<'r> Records<'r> {
-    pub fn new(bytes: &'r [u8], delimiter: u8, line: u64) -> Self {
-        Self { bytes, delimiter, at: 0, line }
+    pub fn new(bytes: &'r [u8], delimiter: u8, line: u64, is_sheet: bool) -> Self {
+        Self { bytes, is_sheet, delimiter, at: 0, line }
     }
 
     /// Says whether there was another record. After an error, `record` has the fields before it.
@@ -60,7 +62,7 @@ impl<'r> Records<'r> {
     fn field(&mut self) -> Result<Field<'r>, Cause> {
         let is_break = |byte: &u8| [self.delimiter, b'\r', b'\n'].contains(byte);
         let rest = &self.bytes[self.at..];
-        let mut len = 0;
+        let len;
         if rest.starts_with(b"\"") {
             len = past_closing_quote(rest, 0).ok_or(Cause::UnclosedQuote)?;
             let lines = memchr::memchr_iter(b'\n', &rest[..len]).count() as u64;
@@ -72,9 +74,9 @@ impl<'r> Records<'r> {
                     Cause::TextAfterQuote
                 });
             }
-            self.line += lines;
+            self.line += if self.is_sheet { 0 } else { lines };
         } else {
-            len += rest.iter().position(is_break).unwrap_or(rest.len());
+            len = rest.iter().position(is_break).unwrap_or(rest.len());
         }
         self.at += len;
         Ok(Field(&rest[..len]))
@@ -89,8 +91,10 @@ impl Dialect {
 
     fn skips(&self, record: &Record<'_>) -> bool {
         self.skips_empty_rows
-            && record.width == record.fields.len()
-            && record.fields.iter().all(|field| self.is_null(*field))
+            && match &record.fields[..] {
+                [only] if only.0.trim_ascii().is_empty() => true,
+                fields => record.width == fields.len() && fields.iter().all(|it| self.is_null(*it)),
+            }
     }
 
     fn fault(&self, cause: Cause, record: &Record<'_>, place: usize) -> Fault {
@@ -102,15 +106,15 @@ impl Dialect {
         if let Some(place) = record.fields.iter().position(is_not_text) {
             return Err(self.fault(Cause::NotUtf8, record, place));
         }
-        if record.width != self.width {
-            let cause = Cause::Ragged { found: record.width, expected: self.width };
+        if record.width != self.names.len() {
+            let cause = Cause::Ragged { found: record.width, expected: self.names.len() };
             return Err(Fault::from(cause).at(record.line));
         }
-        match (self.names.len()..self.width).find(|place| !record.fields[*place].is_blank()) {
+        match self.unnamed.iter().find(|place| !record.fields[**place].is_blank()) {
             None => Ok(()),
             Some(place) => Err(Fault::other(format!(
-                "field {} has a value, but its column has no name; name it in the header, or \
-                 name every column with --columns",
+                "field {} has a value, but its column has no name; name it in the header or \
+                 with --columns, or use --skip-rows if the header is further down",
                 place + 1
             ))
             .at(record.line)),
@@ -120,7 +124,7 @@ impl Dialect {
     /// Why the record at the start of `bytes`, which is on `line`, has no end within the limit.
     pub fn endless_record(&self, bytes: &[u8], line: u64) -> Fault {
         let mut record = Record::default();
-        match Records::new(bytes, self.delimiter, line).read(&mut record) {
+        match Records::new(bytes, self.delimiter, line, self.is_sheet).read(&mut record) {
             Err(cause) => self.fault(cause, &record, record.width),
             Ok(_) => Fault::from(Cause::RowTooLarge).at(line),
         }
@@ -128,7 +132,7 @@ impl Dialect {
 
     /// The line where each row of `chunk` starts.
     pub fn lines(&self, chunk: &[u8], line: u64) -> Vec<u64> {
-        let mut records = Records::new(chunk, self.delimiter, line);
+        let mut records = Records::new(chunk, self.delimiter, line, self.is_sheet);
         let (mut record, mut lines) = (Record::default(), Vec::new());
         while let Ok(true) = records.read(&mut record) {
             if !self.skips(&record) {
@@ -146,7 +150,7 @@ pub(in crate::rows) fn convert(
     line: u64,
     rows: &mut Rows,
 ) -> Converted {
-    let mut records = Records::new(chunk, dialect.delimiter, line);
+    let mut records = Records::new(chunk, dialect.delimiter, line, dialect.is_sheet);
     let (mut record, mut skipped) = (Record::default(), 0);
     let fault = loop {
         match records.read(&mut record) {

@@ -29,7 +29,7 @@ impl Kernel for Rewrite<'_> {
         let Self { dialect, chunk, rows } = self;
         rows.bytes.reserve(chunk.len() + 64);
         let mut lexer = Lexer::new(dialect.delimiter);
-        let mut spans = vec![Span::default(); dialect.width];
+        let mut spans = vec![Span::default(); dialect.names.len()];
         let (mut count, mut start, mut skipped) = (0, 0, 0);
         let (mut past_close, mut in_special_field) = (0, false);
         for at in (0..chunk.len()).step_by(64) {
@@ -72,8 +72,8 @@ fn write_row(dialect: &Dialect, chunk: &[u8], spans: &[Span], rows: &mut Rows) -
     if dialect.skips_empty_rows && spans.iter().all(|span| dialect.is_null(field(span))) {
         return Some(false);
     }
-    if spans.len() != dialect.width
-        || !spans[dialect.names.len()..].iter().all(|span| field(span).is_blank())
+    if spans.len() != dialect.names.len()
+        || !dialect.unnamed.iter().all(|place| field(&spans[*place]).is_blank())
     {
         return None;
     }

@@ -228,6 +228,7 @@ impl Lexer {
 pub(in crate::rows) struct LastRecord<'a> {
     pub bytes: &'a [u8],
     pub delimiter: u8,
+    pub is_sheet: bool,
 }
 
 impl Kernel for LastRecord<'_> {
@@ -237,14 +238,17 @@ impl Kernel for LastRecord<'_> {
     fn run<B: Block>(self) -> Cut {
         let mut lexer = Lexer::new(self.delimiter);
         let (mut len, mut lines) = (0, 0);
+        let counts_quoted_feeds = if self.is_sheet { 0 } else { u64::MAX };
         for at in (0..self.bytes.len()).step_by(64) {
             let marks = lexer.next(B::at(self.bytes, at));
             let ends = (marks.feeds | marks.returns) & !marks.inside;
-            lines += u64::from(((ends | marks.feeds) ^ marks.second_halves).count_ones());
+            let line_ends = (ends | marks.feeds & counts_quoted_feeds) ^ marks.second_halves;
+            lines += u64::from(line_ends.count_ones());
             let last = at + 64 - ends.leading_zeros() as usize;
             len = std::hint::select_unpredictable(ends != 0, last, len);
         }
-        lines -= memchr::memchr_iter(b'\n', &self.bytes[len..]).count() as u64;
-        Cut { len, lines }
+        lines -=
+            memchr::memchr_iter(b'\n', &self.bytes[len..]).count() as u64 & counts_quoted_feeds;
+        Cut { len, lines, is_last: false }
     }
 }

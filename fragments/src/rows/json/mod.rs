@@ -1,5 +1,6 @@
 //! JSON rows: [`parse`] reads any spelling, and the functions here take canonical values apart.
 
+pub(super) mod document;
 pub(super) mod parse;
 
 use std::borrow::Cow;

@@ -13,7 +13,12 @@ pub(in crate::rows) enum Between {
     Lines,
     /// Any white space.
     Spaces,
+    /// A comma, or after the last row a closing bracket.
+    Commas,
 }
+
+const A_VALUE: &str = "a value";
+const A_NAME: &str = "a name in double quotes";
 
 /// The parser has stopped, and holds the reason.
 struct Stop;
@@ -104,7 +109,7 @@ impl<'a> Parser<'a> {
             b't' if word(b"true") => Ok(at + 4),
             b'f' if word(b"false") => Ok(at + 5),
             b'n' if word(b"null") => Ok(at + 4),
-            _ => Err(self.stop(at, Problem::Expected("a value"))),
+            _ => Err(self.stop(at, Problem::Expected(A_VALUE))),
         }
     }
 
@@ -216,7 +221,7 @@ impl<'a> Parser<'a> {
     #[inline(always)]
     fn name(&mut self, at: usize) -> Result<Name, Stop> {
         if self.byte(at) != b'"' {
-            return Err(self.stop(at, Problem::Expected("a name in double quotes")));
+            return Err(self.stop(at, Problem::Expected(A_NAME)));
         }
         let (past, has_escape) = self.string(at)?;
         let spelled = &self.bytes[at + 1..past - 1];
@@ -259,19 +264,21 @@ impl<'a> Parser<'a> {
     #[inline(always)]
     fn row(&mut self, at: usize) -> Result<usize, Stop> {
         let end = self.value(at, 0)?;
-        if self.byte(end) == b'\n' {
+        if self.byte(end) == b'\n' && self.between != Between::Commas {
             return Ok(end + 1);
         }
         let at = self.skip_space(end);
-        if self.between == Between::Lines && at < self.bytes.len() {
-            return match self.byte(at) {
-                b'\n' => Ok(at + 1),
-                _ => Err(self.stop(at, Problem::Expected("the end of the line"))),
-            };
-        }
-        self.omit(at, at);
+        let past = match (self.between, self.bytes.get(at)) {
+            (Between::Lines, Some(b'\n')) => return Ok(at + 1),
+            (Between::Lines | Between::Spaces, None) => at,
+            (Between::Spaces, Some(next)) if at > end || *next == b'{' => at,
+            (Between::Commas, Some(b',' | b']')) => at + 1,
+            (Between::Commas, _) => return Err(self.stop(at, Problem::Expected("a comma or ]"))),
+            _ => return Err(self.stop(at, Problem::Expected("a line feed after the row"))),
+        };
+        self.omit(at, past);
         self.out.push(b'\n');
-        Ok(at)
+        Ok(past)
     }
 
     /// Words the problem in the row at `start`.
@@ -287,6 +294,7 @@ impl<'a> Parser<'a> {
                 "the member {} is repeated in one object; keep one, or rename the other",
                 quoted(&text(name))
             )),
+            _ if is_cut && self.between != Between::Lines => Cause::CutShort,
             _ if is_cut => Cause::Other(
                 "the JSON value is incomplete; the file may be cut short, or, if its values span \
                  lines, needs --format json"
@@ -304,17 +312,29 @@ impl<'a> Parser<'a> {
                     .into(),
             ),
             Problem::Expected(what) => {
-                let found = String::from_utf8_lossy(&rest[..rest.len().min(16)]);
                 let later = memchr::memchr_iter(b'\n', &self.bytes[start..at]).count();
-                Cause::Other(format!(
-                    "invalid JSON{}: expected {what}, found {:?}; correct it there",
-                    if later > 0 { format!(" {later} lines further down") } else { String::new() },
-                    found.lines().next().unwrap_or_default(),
-                ))
+                Cause::Other(unexpected(what, rest, later))
             }
         };
         Fault::from(cause).in_column(self.member.map(text))
     }
+}
+
+/// Words a mistake of syntax that lies `later` lines below the line that the error names.
+pub(super) fn unexpected(what: &str, rest: &[u8], later: usize) -> String {
+    let found = String::from_utf8_lossy(&rest[..rest.len().min(16)]);
+    let found = found.lines().next().unwrap_or_default();
+    let place = if later > 0 { format!(", {later} more line(s) down") } else { String::new() };
+    let next_step = match rest {
+        [0, ..] => "if the file is UTF-16, give --encoding utf-16le or utf-16be",
+        [b'/' | b'#', ..] => "JSON has no comments, so remove it",
+        [b']' | b'}', ..] if [A_VALUE, A_NAME].contains(&what) => {
+            "JSON allows no comma after the last item, and no empty one"
+        }
+        [b'N' | b'I', ..] => "JSON has no None, NaN or Infinity, so write null or a string",
+        _ => "correct it there",
+    };
+    format!("invalid JSON{place}: expected {what}, found {found:?}; {next_step}")
 }
 
 impl Name {
@@ -378,6 +398,20 @@ pub(in crate::rows) fn lines(chunk: &[u8], between: Between, mut line: u64) -> V
         lines.push(line);
     });
     lines
+}
+
+/// Why the row at the start of `bytes`, which is on `line`, has no end within the limit.
+pub(in crate::rows) fn endless_row(bytes: &[u8], between: Between, line: u64) -> Fault {
+    // A quote or bracket that was left open shows well before the limit.
+    const CUT_TOKEN_BYTES: usize = 16;
+    let mut out = Vec::new();
+    let mut parser = Parser::new(bytes, between, &mut out);
+    let start = parser.skip_space(0);
+    let fault = match parser.row(start) {
+        Err(Stop) if parser.problem.0 + CUT_TOKEN_BYTES < bytes.len() => parser.fault(start),
+        _ => Cause::RowTooLarge.into(),
+    };
+    fault.at(line + memchr::memchr_iter(b'\n', &bytes[..start]).count() as u64)
 }
 
 /// The canonical spelling of one value, with an LF.

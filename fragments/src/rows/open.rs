@@ -1,0 +1,99 @@
+//! Settles a file's format, and reads whatever comes before its first row.
+
+use std::path::Path;
+
+use super::cbor::parse::Extent;
+use super::chunks::Chunks;
+use super::error::Fault;
+use super::json::parse::Between;
+use super::syntax::Syntax;
+use super::{
+    Format, Input, Layout, ReadNotes, ReadOptions, RowFormat, cbor, csv, decode, json, xlsx,
+};
+
+/// The name without a last extension that only says how the file is compressed.
+fn unpacked_name(name: &str) -> Option<&str> {
+    let (stem, extension) = name.rsplit_once('.')?;
+    ["gz", "gzip", "zst", "zstd"]
+        .iter()
+        .any(|it| it.eq_ignore_ascii_case(extension))
+        .then_some(stem)
+}
+
+pub(super) fn choose_format(
+    input: &Input<'_>,
+    options: &ReadOptions,
+    target: Option<&Layout>,
+) -> Result<Format, Fault> {
+    let name = input.name();
+    let by_name = || Format::from_path(Path::new(unpacked_name(name).unwrap_or(name)));
+    match (options.format.or_else(by_name), target.map(|layout| layout.format)) {
+        (_, Some(RowFormat::Bytes)) => Ok(Format::Bytes),
+        (Some(format), Some(stored)) if format.stored_as() != stored => Err(Fault::other(format!(
+            "this is {format}, but the dataset holds {stored} rows; convert it, or give --format \
+             if it is {stored} after all"
+        ))),
+        (Some(format), _) => Ok(format),
+        (None, Some(RowFormat::Ndjson)) if options.pointer.is_some() => Ok(Format::Json),
+        (None, Some(stored)) => Ok(stored.into()),
+        (None, None) if input.is_file || Path::new(name).extension().is_some() => Ok(Format::Bytes),
+        (None, None) => Err(Fault::other(
+            "a stream has no extension to tell its format; give --format, such as --format csv",
+        )),
+    }
+}
+
+pub(super) fn start(
+    name: &str,
+    chunks: &mut Chunks<'_>,
+    format: Format,
+    options: &ReadOptions,
+    target: Option<&Layout>,
+    notes: &mut ReadNotes,
+) -> Result<(Layout, Syntax), Fault> {
+    options.check(format)?;
+    let source = &mut chunks.source;
+    match format {
+        Format::Bytes => {}
+        Format::Xlsx => {
+            decode::decompress(source)?;
+            xlsx::read::open(source, options)?;
+        }
+        // A CBOR sequence can start as a compressed file does.
+        Format::Cbor if options.exact && unpacked_name(name).is_none() => {}
+        Format::Cbor => decode::decompress(source)?,
+        Format::Csv | Format::Tsv | Format::Ndjson | Format::Json => {
+            decode::decompress(source)?;
+            decode::to_utf8(source, options, notes)?;
+        }
+    }
+    let mut layout = Layout { format: format.stored_as(), columns: Vec::new() };
+    let syntax = match format {
+        Format::Bytes => Syntax::Bytes,
+        Format::Csv | Format::Tsv | Format::Xlsx => {
+            let dialect;
+            (layout.columns, dialect) = csv::header::read(chunks, format, options, target, notes)?;
+            Syntax::Csv(dialect)
+        }
+        Format::Json => {
+            Syntax::Json(json::document::open(chunks, options.pointer.as_deref(), notes)?)
+        }
+        Format::Ndjson => {
+            for opening in [&b"[{"[..], b"[ {", b"[]"] {
+                if !options.exact && source.starts_with(opening)? {
+                    let message = "this starts as a JSON array of rows, not as JSON Lines; use \
+                                   --format json, or --exact if each line is one row";
+                    return Err(Fault::other(message).at(1));
+                }
+            }
+            Syntax::Json(Between::Lines)
+        }
+        Format::Cbor => match cbor::parse::open(source, options.exact, notes)? {
+            Extent::Count(0) => {
+                cbor::parse::close(source).map(|()| Syntax::Cbor(Extent::EndOfFile))?
+            }
+            extent => Syntax::Cbor(extent),
+        },
+    };
+    Ok((layout, syntax))
+}
