@@ -21,6 +21,8 @@ mod options;
 mod reader;
 mod simd;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod writer;
 mod xlsx;
 

@@ -71,17 +71,25 @@ impl<'s> Sample<'s> {
     ) -> Result<Option<Reading<'s>>, Fault> {
         let mut records = Records::new(self.bytes, delimiter, self.line, self.is_sheet);
         let mut above = Vec::new();
-        loop {
-            let at_header = records.clone();
-            let Some(header) = self.next(&mut records)? else { return Ok(None) };
-            let is_skipped = (above.len() as u64) < options.skip_rows.unwrap_or(0)
-                || !options.exact && !options.no_header && header.filled().next().is_none();
-            if !is_skipped {
-                let at_rows = records;
-                return Ok(Some(Reading { above, header, has_title: false, at_header, at_rows }));
+        let mut at_header = records.clone();
+        let header = loop {
+            let Some(record) = self.next(&mut records)? else {
+                // Without a header, a file with no rows is a valid one.
+                if options.no_header && self.is_whole {
+                    break Record::default();
+                }
+                return Ok(None);
+            };
+            let is_skipped = (above.len() as u64) < options.skip_rows.unwrap_or(0);
+            if !is_skipped && (options.exact || record.filled().next().is_some()) {
+                break record;
             }
-            above.push(header);
-        }
+            if is_skipped || !options.no_header {
+                above.push(record);
+                at_header = records.clone();
+            }
+        };
+        Ok(Some(Reading { above, header, has_title: false, at_header, at_rows: records }))
     }
 
     /// The reading in which `first`'s header is the start of a title above a wider header.

@@ -128,7 +128,9 @@ impl Table<'_> {
             }
             // All that has arrived may be a title.
             let is_narrow = readings.iter().all(|reading| reading.header.filled().count() < 2);
-            if seeks_title && is_narrow && !sample.is_final && sample.bytes.len() < SAMPLE_BYTES {
+            let is_short = memchr::memchr2_iter(b'\n', b'\r', sample.bytes).nth(7).is_none();
+            let may_grow = !sample.is_final && sample.bytes.len() < SAMPLE_BYTES;
+            if seeks_title && may_grow && (is_narrow || is_short) {
                 return Ok(None);
             }
         }
