@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 
 use super::cells::without_line_end;
-use super::csv::{Field, Fields};
+use super::csv::{Field, Fields, span_of};
 use super::error::{listed, quoted};
 use super::json::{self, Value};
-use super::simd::append;
+use super::short::{Piece, append};
 use super::{Layout, MAX_NESTING, RowFormat, cbor};
 
 /// Appends what `write` appends, after its length as an unsigned LEB128 number.
@@ -30,10 +30,14 @@ fn widen_length(out: &mut Vec<u8>, at: usize, len: usize) {
 /// Appends the length and the text of the field at `start..end` of `row`.
 #[inline(always)]
 fn write_field(row: &[u8], (start, end): (usize, usize), out: &mut Vec<u8>) {
-    with_length(out, |out| match row.get(start) {
-        Some(b'"') => Field(&row[start..end]).write_text(out),
-        _ => append(out, row, start, end),
-    });
+    if end - start < 0x80 && row.get(start) != Some(&b'"') {
+        append(out, 0x80, |out| {
+            out.push((end - start) as u8);
+            out.copy(row, start, end);
+        });
+    } else {
+        with_length(out, |out| Field(&row[start..end]).write_text(out));
+    }
 }
 
 thread_local! {
@@ -51,7 +55,7 @@ thread_local! {
 pub struct RowForm {
     format: RowFormat,
     /// In the order of their names: each column's place, and what comes before its text.
-    columns: Vec<(usize, Vec<u8>)>,
+    columns: Vec<(usize, Piece)>,
 }
 
 impl RowForm {
@@ -63,7 +67,7 @@ impl RowForm {
             let mut prefix = vec![b's'];
             with_length(&mut prefix, |out| out.extend_from_slice(name.as_bytes()));
             prefix.push(b's');
-            (place, prefix)
+            (place, Piece::new(prefix))
         });
         Self { format: layout.format, columns: columns.collect() }
     }
@@ -80,13 +84,15 @@ impl RowForm {
 
     fn write_record(&self, row: &[u8], spans: &mut Vec<(usize, usize)>, out: &mut Vec<u8>) {
         let mut fields = Fields::new(row);
-        spans.clear();
-        spans.extend((0..self.columns.len()).map(|_| fields.next_span()));
+        spans.resize(self.columns.len(), (0, 0));
+        for span in spans.iter_mut() {
+            *span = fields.next_span();
+        }
         out.push(b'{');
         for (place, prefix) in &self.columns {
             let span = spans[*place];
             if span.0 < span.1 {
-                out.extend_from_slice(prefix);
+                append(out, prefix.len(), |out| out.put(prefix));
                 write_field(row, span, out);
             }
         }
@@ -213,11 +219,7 @@ impl KeyPart {
 
     #[inline(always)]
     fn write_field(&self, row: &[u8], out: &mut Vec<u8>) -> Result<(), &'static str> {
-        let mut fields = Fields::new(row);
-        for _ in 0..self.place {
-            fields.next();
-        }
-        let span = fields.next_span();
+        let span = span_of(row, self.place);
         if span.0 == span.1 {
             return Err(Self::NO_VALUE);
         }

@@ -19,6 +19,7 @@ mod layout;
 mod open;
 mod options;
 mod reader;
+mod short;
 mod simd;
 mod syntax;
 #[cfg(test)]

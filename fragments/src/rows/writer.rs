@@ -2,6 +2,7 @@
 
 use super::csv::{self, Field, Fields};
 use super::flatten::Flattener;
+use super::short::{Piece, append, find_near};
 use super::{ConvertError, Format, Layout, RowFormat, cbor, json};
 
 /// Converts canonical rows to a format. Parts of a dataset can be converted in parallel.
@@ -138,7 +139,7 @@ impl RowWriter {
 #[derive(Debug, Clone)]
 pub(super) struct Objects {
     /// What comes before each column's value.
-    prefixes: Vec<Vec<u8>>,
+    prefixes: Vec<Piece>,
 }
 
 impl Objects {
@@ -147,7 +148,7 @@ impl Objects {
             let mut prefix = vec![if place == 0 { b'{' } else { b',' }];
             json::write_string(name.as_bytes(), &mut prefix);
             prefix.push(b':');
-            prefix
+            Piece::new(prefix)
         };
         Self { prefixes: columns.iter().enumerate().map(prefix).collect() }
     }
@@ -159,11 +160,22 @@ impl Objects {
             out.push(b'{');
         }
         for prefix in &self.prefixes {
-            out.extend_from_slice(prefix);
             let (start, end) = fields.next_span();
-            match Field(&rows[start..end]).text() {
-                Some(text) => json::write_string(&text, out),
-                None => out.extend_from_slice(b"null"),
+            // A field in quotes fails this test at its first byte.
+            let is_plain = start < end && find_near(&rows[..end], start, json::must_escape) == end;
+            append(out, prefix.len() + (end - start) + 2, |out| {
+                out.put(prefix);
+                if is_plain {
+                    out.push(b'"');
+                    out.copy(rows, start, end);
+                    out.push(b'"');
+                }
+            });
+            if !is_plain {
+                match Field(&rows[start..end]).text() {
+                    Some(text) => json::write_string(&text, out),
+                    None => out.extend_from_slice(b"null"),
+                }
             }
         }
         out.push(b'}');

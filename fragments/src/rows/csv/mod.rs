@@ -1,19 +1,25 @@
 //! Tables in delimited text.
 //!
-//! A chunk of a file takes the first of three paths that suits it: [`scan`] proves it canonical
-//! and copies nothing; [`rewrite`] respells valid records; [`plain`] reads a byte at a time,
-//! defines what the other two must do, and words every refusal.
+//! A chunk of a file takes the first of these paths that suits it:
+//!
+//! 1. [`scan`] proves it canonical, and copies nothing.
+//! 2. [`squeeze`] changes line ends, delimiters and quotes.
+//! 3. [`rewrite`] also moves columns and skips empty rows.
+//! 4. [`plain`] reads a byte at a time. It defines what the others must do, and words refusals.
 
+mod fields;
 mod guess;
 pub(super) mod header;
 mod names;
 pub(super) mod plain;
 pub(super) mod rewrite;
 pub(super) mod scan;
+pub(super) mod squeeze;
 
-use std::borrow::Cow;
+pub(super) use fields::{Field, Fields, span_of};
 
-use super::simd::{self, equal, find_near};
+use super::short::{equal, find_near};
+use super::simd;
 use super::syntax::{Converted, Cut, Rows};
 
 /// How the records of one file become the rows of a table.
@@ -39,16 +45,41 @@ impl Dialect {
 
     /// Finds the whole records at the start of `bytes`.
     pub fn cut(&self, bytes: &[u8]) -> Cut {
-        simd::run(scan::LastRecord { bytes, delimiter: self.delimiter, is_sheet: self.is_sheet })
+        let thorough =
+            scan::LastRecord { bytes, delimiter: self.delimiter, is_sheet: self.is_sheet };
+        self.cut_at_last_feed(bytes).unwrap_or_else(|| simd::run(thorough))
+    }
+
+    /// Cuts without following the quotes from the start, if the last LF is sure to be outside them.
+    fn cut_at_last_feed(&self, bytes: &[u8]) -> Option<Cut> {
+        let len = memchr::memrchr(b'\n', bytes).filter(|_| !self.is_sheet)? + 1;
+        // A lone quote after ordinary text closes a field or is text. Either way, none stays open.
+        let could_open = |before: &u8| [self.delimiter, b'"', b'\r', b'\n'].contains(before);
+        if memchr::memrchr(b'"', &bytes[..len])
+            .is_some_and(|at| bytes[..at].last().is_none_or(could_open))
+        {
+            return None;
+        }
+        let lines = simd::run(scan::CountLines(bytes))?;
+        Some(Cut { len, lines, is_last: false })
     }
 
     /// Reads the whole records of `chunk`, which starts on `line`.
     pub fn convert(&self, chunk: &[u8], line: u64, rows: &mut Rows) -> Converted {
         if simdutf8::basic::from_utf8(chunk).is_ok() {
-            if self.is_canonical(chunk, &mut rows.ends) {
-                return Converted::IN_PLACE;
+            if self.keeps_fields() {
+                let could_be_canonical = self.delimiter == b',' && !self.empty_is_null;
+                if could_be_canonical && self.are_rows(chunk, &mut rows.ends) {
+                    return Converted::IN_PLACE;
+                }
+                rows.clear();
+                if simd::run(squeeze::Squeeze { dialect: self, chunk, out: &mut rows.bytes })
+                    && self.are_rows(&rows.bytes, &mut rows.ends)
+                {
+                    return Converted { in_place: false, skipped: 0, fault: None };
+                }
+                rows.clear();
             }
-            rows.clear();
             if let Some(skipped) = simd::run(rewrite::Rewrite { dialect: self, chunk, rows }) {
                 return Converted { in_place: false, skipped, fault: None };
             }
@@ -57,11 +88,9 @@ impl Dialect {
         plain::convert(self, chunk, line, rows)
     }
 
-    fn is_canonical(&self, chunk: &[u8], ends: &mut Vec<u32>) -> bool {
-        self.delimiter == b','
-            && !self.empty_is_null
-            && self.keeps_fields()
-            && simd::run(scan::Check { bytes: chunk, width: self.names.len(), ends })
+    /// Whether `bytes` is canonical rows, of which none is to be skipped.
+    fn are_rows(&self, bytes: &[u8], ends: &mut Vec<u32>) -> bool {
+        simd::run(scan::Check { bytes, width: self.names.len(), ends })
             && !(self.skips_empty_rows && has_row_of_length(ends, self.names.len() as u32))
     }
 }
@@ -103,93 +132,4 @@ pub(super) fn write_record(
         }
     }
     out.push(b'\n');
-}
-
-/// One field as it is spelled, with its quotes if it has them.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Field<'r>(pub &'r [u8]);
-
-impl<'r> Field<'r> {
-    pub fn is_null(self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// Whether it is null or the empty string.
-    pub fn is_blank(self) -> bool {
-        matches!(self.0, b"" | b"\"\"")
-    }
-
-    /// The text, or `None` for null.
-    #[inline]
-    pub fn text(self) -> Option<Cow<'r, [u8]>> {
-        match self.0 {
-            [] => None,
-            [b'"', inner @ .., b'"'] if inner.contains(&b'"') => {
-                let mut text = Vec::with_capacity(inner.len());
-                self.write_text(&mut text);
-                Some(text.into())
-            }
-            [b'"', inner @ .., b'"'] | inner => Some(inner.into()),
-        }
-    }
-
-    /// Appends the text.
-    #[inline]
-    pub fn write_text(self, out: &mut Vec<u8>) {
-        let [b'"', inner @ .., b'"'] = self.0 else { return out.extend_from_slice(self.0) };
-        let mut at = 0;
-        while at < inner.len() {
-            let end = inner.len().min(find_near(inner, at, |v| equal(v, b'"')) + 1);
-            out.extend_from_slice(&inner[at..end]);
-            at = end + 1;
-        }
-    }
-}
-
-/// The place just past the quote that closes the field which opens at `start`.
-#[inline]
-fn past_closing_quote(bytes: &[u8], start: usize) -> Option<usize> {
-    let mut at = start;
-    while bytes.get(at) == Some(&b'"') {
-        at = find_near(bytes, at + 1, |v| equal(v, b'"')) + 1;
-    }
-    (at <= bytes.len()).then_some(at)
-}
-
-/// The fields of canonical records, one record after another.
-pub(super) struct Fields<'r> {
-    bytes: &'r [u8],
-    at: usize,
-}
-
-impl<'r> Fields<'r> {
-    pub fn new(bytes: &'r [u8]) -> Self {
-        Self { bytes, at: 0 }
-    }
-
-    pub fn is_done(&self) -> bool {
-        self.at >= self.bytes.len()
-    }
-
-    /// Where the next field starts and ends. Past the last one, that is an empty place.
-    #[inline(always)]
-    pub fn next_span(&mut self) -> (usize, usize) {
-        let start = self.at;
-        self.next().map_or((0, 0), |field| (start, start + field.0.len()))
-    }
-}
-
-impl<'r> Iterator for Fields<'r> {
-    type Item = Field<'r>;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Field<'r>> {
-        let start = self.at;
-        let end = match self.bytes.get(start)? {
-            b'"' => past_closing_quote(self.bytes, start).unwrap_or(self.bytes.len()),
-            _ => find_near(self.bytes, start, |v| equal(v, b',') | equal(v, b'\n')),
-        };
-        self.at = end + 1;
-        Some(Field(&self.bytes[start..end]))
-    }
 }

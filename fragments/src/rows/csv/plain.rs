@@ -1,6 +1,7 @@
 //! The readable CSV parser. It reads headers, words refusals, and is what the fast paths must match.
 
-use super::{Dialect, Field, past_closing_quote, write_record};
+use super::fields::past_closing_quote;
+use super::{Dialect, Field, write_record};
 use crate::rows::MAX_COLUMNS;
 use crate::rows::error::{Cause, Fault};
 use crate::rows::syntax::{Converted, Rows};

@@ -1,8 +1,9 @@
-//! Respells valid records of any dialect as canonical rows.
+//! Respells valid records of any dialect as canonical rows, field by field.
 
-use super::scan::Lexer;
-use super::{Dialect, write_text};
-use crate::rows::simd::{Block, Kernel, add, after, append};
+use super::scan::{Lexer, Needs};
+use super::{Dialect, Field};
+use crate::rows::short::append;
+use crate::rows::simd::{Block, Kernel};
 use crate::rows::syntax::Rows;
 
 /// Appends the rows of `chunk` and gives the number of empty ones that it skipped, or gives `None`
@@ -28,23 +29,15 @@ impl Kernel for Rewrite<'_> {
     fn run<B: Block>(self) -> Option<u64> {
         let Self { dialect, chunk, rows } = self;
         rows.bytes.reserve(chunk.len() + 64);
-        let mut lexer = Lexer::new(dialect.delimiter);
+        let (mut lexer, mut needs) = (Lexer::new(dialect.delimiter), Needs::default());
         let mut spans = vec![Span::default(); dialect.names.len()];
         let (mut count, mut start, mut skipped) = (0, 0, 0);
-        let (mut past_close, mut in_special_field) = (0, false);
+
         for at in (0..chunk.len()).step_by(64) {
             let block = B::at(chunk, at);
             let marks = lexer.next(block);
-            let after_close = after(marks.quotes & !marks.inside, &mut past_close);
-            if after_close & !(marks.breaks | marks.quotes) != 0 {
-                return None;
-            }
+            let needs_quotes = needs.next(block, &marks)?;
             let line_ends = marks.feeds | marks.returns;
-            let special = (block.find(b',') | line_ends) & !marks.breaks
-                | marks.strays
-                | after_close & marks.quotes;
-            // The addition carries each special byte to the break that ends its field.
-            let needs_quotes = add(!marks.breaks, special, &mut in_special_field);
 
             let mut breaks = marks.breaks & !marks.second_halves;
             while breaks != 0 {
@@ -68,7 +61,7 @@ impl Kernel for Rewrite<'_> {
 /// Says whether the record gave a row, or gives `None` if it does not fit the header.
 #[inline(always)]
 fn write_row(dialect: &Dialect, chunk: &[u8], spans: &[Span], rows: &mut Rows) -> Option<bool> {
-    let field = |span: &Span| super::Field(&chunk[span.start as usize..span.end as usize]);
+    let field = |span: &Span| Field(&chunk[span.start as usize..span.end as usize]);
     if dialect.skips_empty_rows && spans.iter().all(|span| dialect.is_null(field(span))) {
         return Some(false);
     }
@@ -77,22 +70,32 @@ fn write_row(dialect: &Dialect, chunk: &[u8], spans: &[Span], rows: &mut Rows) -
     {
         return None;
     }
-    let out = &mut rows.bytes;
-    for place in &dialect.order {
-        let span = spans[*place];
-        let (start, end) = (span.start as usize, span.end as usize);
-        // An empty field starts at its break, which is never a quote.
-        let is_quoted = chunk[start] == b'"';
-        if span.needs_quotes && !is_quoted {
-            write_text(&chunk[start..end], b',', out);
-        } else {
-            let keeps = span.needs_quotes | (end - start == 2) & !dialect.empty_is_null;
-            let trim = usize::from(is_quoted & !keeps);
-            append(out, chunk, start + trim, end - trim);
+    let record_len = (spans.last()?.end - spans.first()?.start) as usize;
+    // At worst every byte is a quote to be doubled, in a field that gains two more.
+    append(&mut rows.bytes, 2 * (record_len + spans.len()) + 1, |out| {
+        for place in &dialect.order {
+            let span = spans[*place];
+            let (start, end) = (span.start as usize, span.end as usize);
+            // An empty field starts at its break, which is never a quote.
+            let is_quoted = chunk[start] == b'"';
+            if span.needs_quotes && !is_quoted {
+                out.push(b'"');
+                for byte in &chunk[start..end] {
+                    if *byte == b'"' {
+                        out.push(b'"');
+                    }
+                    out.push(*byte);
+                }
+                out.push(b'"');
+            } else {
+                let keeps = span.needs_quotes | (end - start == 2) & !dialect.empty_is_null;
+                let trim = usize::from(is_quoted & !keeps);
+                out.copy(chunk, start + trim, end - trim);
+            }
+            out.push(b',');
         }
-        out.push(b',');
-    }
-    *out.last_mut()? = b'\n';
+    });
+    *rows.bytes.last_mut()? = b'\n';
     rows.end_row();
     Some(true)
 }

@@ -224,6 +224,27 @@ impl Lexer {
     }
 }
 
+/// Finds, from block to block, the fields whose text holds a comma, a quote, a CR or an LF.
+#[derive(Default)]
+pub(super) struct Needs {
+    past_close: u64,
+    in_special_field: bool,
+}
+
+impl Needs {
+    /// Marks the breaks that end such fields, or gives `None` if text follows a closing quote.
+    #[inline(always)]
+    pub fn next<B: Block>(&mut self, block: B, marks: &Marks) -> Option<u64> {
+        let after_close = after(marks.quotes & !marks.inside, &mut self.past_close);
+        let special = (block.find(b',') | marks.feeds | marks.returns) & !marks.breaks
+            | marks.strays
+            | after_close & marks.quotes;
+        // The addition carries each special byte to the break that ends its field.
+        let ends = add(!marks.breaks, special, &mut self.in_special_field) & marks.breaks;
+        (after_close & !(marks.breaks | marks.quotes) == 0).then_some(ends)
+    }
+}
+
 /// Finds the end of the last whole record in a part of a file.
 pub(in crate::rows) struct LastRecord<'a> {
     pub bytes: &'a [u8],
@@ -250,5 +271,24 @@ impl Kernel for LastRecord<'_> {
         lines -=
             memchr::memchr_iter(b'\n', &self.bytes[len..]).count() as u64 & counts_quoted_feeds;
         Cut { len, lines, is_last: false }
+    }
+}
+
+/// Counts the LFs, or gives `None` if there is a CR with no LF after it.
+pub(super) struct CountLines<'a>(pub &'a [u8]);
+
+impl Kernel for CountLines<'_> {
+    type Output = Option<u64>;
+
+    #[inline(always)]
+    fn run<B: Block>(self) -> Option<u64> {
+        let (mut lines, mut lone_returns, mut past_return) = (0, 0, 0);
+        for at in (0..self.0.len()).step_by(64) {
+            let block = B::at(self.0, at);
+            let feeds = block.find(b'\n');
+            lines += u64::from(feeds.count_ones());
+            lone_returns |= after(block.find(b'\r'), &mut past_return) & !feeds;
+        }
+        (lone_returns | past_return == 0).then_some(lines)
     }
 }

@@ -7,11 +7,11 @@ use std::borrow::Cow;
 
 use wide::u8x16;
 
-use super::simd::{equal, find_near};
+use super::short::{equal, find_near};
 
 /// Marks the bytes that a string cannot hold unescaped.
 #[inline(always)]
-fn must_escape(bytes: u8x16) -> u8x16 {
+pub(super) fn must_escape(bytes: u8x16) -> u8x16 {
     equal(bytes, b'"') | equal(bytes, b'\\') | equal(bytes & u8x16::splat(0xe0), 0)
 }
 

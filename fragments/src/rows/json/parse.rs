@@ -3,7 +3,7 @@
 use super::{BadEscape, must_escape, read_escape, unescaped, write_escaped};
 use crate::rows::MAX_NESTING;
 use crate::rows::error::{Cause, Fault, quoted};
-use crate::rows::simd::{append, find_near};
+use crate::rows::short::{append, find_near};
 use crate::rows::syntax::{Converted, Rows};
 
 /// What stands between rows.
@@ -76,7 +76,7 @@ impl<'a> Parser<'a> {
     /// Leaves `start..end` out of the output.
     #[inline(always)]
     fn omit(&mut self, start: usize, end: usize) {
-        append(self.out, self.bytes, self.copied, start);
+        append(self.out, start - self.copied, |out| out.copy(self.bytes, self.copied, start));
         self.copied = end;
     }
 

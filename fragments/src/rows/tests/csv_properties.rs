@@ -3,6 +3,7 @@
 use super::*;
 use crate::rows::csv::rewrite::Rewrite;
 use crate::rows::csv::scan::{Check, LastRecord, NthRow, RowEnds};
+use crate::rows::csv::squeeze::Squeeze;
 use crate::rows::csv::{Dialect, plain};
 use crate::rows::simd::Level;
 use crate::rows::syntax::Rows;
@@ -159,6 +160,18 @@ fn every_level_respells_and_cuts_as_the_plain_parser_does() {
                     assert!(converted.fault.is_none(), "{level:?} {}", bytes.escape_ascii());
                     assert_eq!((&rows, skipped), (&expected, converted.skipped));
                 }
+            }
+            if dialect.order.is_sorted() && !dialect.skips_empty_rows {
+                let mut out = Vec::new();
+                let is_done =
+                    level.run(Squeeze { dialect: &dialect, chunk: &bytes, out: &mut out })
+                        && layout.check(&out, &mut Vec::new()).is_ok();
+                let is_right = converted.fault.is_none() && out == expected.bytes;
+                assert!(
+                    if is_done { is_right } else { is_mutated },
+                    "{level:?} {}",
+                    bytes.escape_ascii()
+                );
             }
             let cut = level.run(LastRecord { bytes: prefix, delimiter, is_sheet: false });
             assert_eq!(cut, dialect.cut(prefix));
