@@ -25,8 +25,8 @@ pub(super) fn marks(bytes: &[u8], at: usize, matches: impl Fn(u8x16) -> u8x16) -
 }
 
 /// Fewer than 16 bytes as a number, from loads that overlap.
-#[inline]
-fn gather(bytes: &[u8]) -> u128 {
+#[inline(always)]
+pub(super) fn gather(bytes: &[u8]) -> u128 {
     let len = bytes.len();
     if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
         u128::from(u64::from_le_bytes(*first))
@@ -84,31 +84,30 @@ impl Tail<'_> {
     /// Appends the first `count` of `bytes`. There must be room for all of them.
     #[inline(always)]
     pub fn push_some<const N: usize>(&mut self, bytes: [u8; N], count: usize) {
-        self.room[self.len..][..N].write_copy_of_slice(&bytes);
+        let room = &mut self.room[self.len..][..N];
+        // SAFETY: `room` is N bytes long, and an array of bytes needs no alignment. The safe
+        // `write_copy_of_slice` is not inlined, and costs several times as much.
+        unsafe { room.as_mut_ptr().cast::<[u8; N]>().write(bytes) };
         self.len += count.min(N);
     }
 
     /// Appends `bytes[start..end]`, which is fastest if `bytes` goes on for a while after it.
     #[inline(always)]
     pub fn copy(&mut self, bytes: &[u8], start: usize, end: usize) {
-        let (len, room) = (end - start, &mut self.room[self.len..]);
         match bytes[start..].first_chunk::<WIDE>() {
-            Some(wide) if len <= WIDE => _ = room[..WIDE].write_copy_of_slice(wide),
-            _ => copy_exactly(&bytes[start..end], room),
+            Some(wide) if end - start <= WIDE => self.push_some(*wide, end - start),
+            _ => {
+                let run = &bytes[start..end];
+                self.room[self.len..][..run.len()].write_copy_of_slice(run);
+                self.len += run.len();
+            }
         }
-        self.len += len;
     }
 
     #[inline(always)]
     pub fn put(&mut self, piece: &Piece) {
         self.copy(&piece.0, 0, piece.0.len() - WIDE);
     }
-}
-
-/// Kept apart, or the compiler merges both ways of copying into one call of `memcpy`.
-#[inline(never)]
-fn copy_exactly(bytes: &[u8], room: &mut [MaybeUninit<u8>]) {
-    room[..bytes.len()].write_copy_of_slice(bytes);
 }
 
 /// Bytes that are written for every row, padded so that [`Tail`] copies them at its fixed width.

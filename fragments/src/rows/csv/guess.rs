@@ -23,10 +23,13 @@ pub(super) struct Sample<'s> {
 /// One way to read the start of a file.
 #[derive(Clone)]
 pub(super) struct Reading<'s> {
-    pub above: Vec<Record<'s>>,
+    /// How many records come before the header.
+    pub above: u64,
     pub header: Record<'s>,
-    /// Whether some of `above` was guessed to be a title.
+    /// Whether some of those were guessed to be a title.
     pub has_title: bool,
+    /// Whether the title ends with an empty row, or is padded as a spreadsheet pads it.
+    is_set_off: bool,
     /// Where the header starts, and where the first row does.
     pub at_header: Records<'s>,
     pub at_rows: Records<'s>,
@@ -70,7 +73,7 @@ impl<'s> Sample<'s> {
         options: &ReadOptions,
     ) -> Result<Option<Reading<'s>>, Fault> {
         let mut records = Records::new(self.bytes, delimiter, self.line, self.is_sheet);
-        let mut above = Vec::new();
+        let mut above = 0;
         let mut at_header = records.clone();
         let header = loop {
             let Some(record) = self.next(&mut records)? else {
@@ -80,16 +83,29 @@ impl<'s> Sample<'s> {
                 }
                 return Ok(None);
             };
-            let is_skipped = (above.len() as u64) < options.skip_rows.unwrap_or(0);
+            let is_skipped = above < options.skip_rows.unwrap_or(0);
             if !is_skipped && (options.exact || record.filled().next().is_some()) {
                 break record;
             }
             if is_skipped || !options.no_header {
-                above.push(record);
+                above += 1;
                 at_header = records.clone();
             }
         };
-        Ok(Some(Reading { above, header, has_title: false, at_header, at_rows: records }))
+        Ok(Some(Reading {
+            above,
+            header,
+            has_title: false,
+            is_set_off: false,
+            at_header,
+            at_rows: records,
+        }))
+    }
+
+    /// The records before the header.
+    pub fn above(&self, reading: &Reading<'s>) -> impl Iterator<Item = Record<'s>> {
+        let mut records = Records::new(self.bytes, reading.delimiter(), self.line, self.is_sheet);
+        (0..reading.above).map_while(move |_| self.next(&mut records).ok()?)
     }
 
     /// The reading in which `first`'s header is the start of a title above a wider header.
@@ -101,7 +117,9 @@ impl<'s> Sample<'s> {
         for _ in 0..LOOKED_AT {
             reading.at_header = reading.at_rows.clone();
             let next = self.next(&mut reading.at_rows).ok()??;
-            reading.above.push(std::mem::replace(&mut reading.header, next));
+            let title = std::mem::replace(&mut reading.header, next);
+            reading.is_set_off = title.width > 1 || title.filled().next().is_none();
+            reading.above += 1;
             if reading.header.filled().count() > 1 {
                 return Some(reading);
             }
@@ -130,9 +148,9 @@ impl<'s> Sample<'s> {
         !header.is_all_numbers()
             && match first_row {
                 Some(Some(row)) if row.width == header.width => {
-                    reading.is_set_off() || !header.filled().any(|name| name.0.starts_with(b" "))
+                    reading.is_set_off || !header.filled().any(|name| name.0.starts_with(b" "))
                 }
-                _ => reading.is_set_off(),
+                _ => reading.is_set_off,
             }
     }
 
@@ -143,7 +161,7 @@ impl<'s> Sample<'s> {
             return Ok(None);
         };
         // A delimiter that only fits further down would make a title of a ragged file's header.
-        readings.retain(|reading| reading.header.line == top || reading.is_set_off());
+        readings.retain(|reading| reading.header.line == top || reading.is_set_off);
         if readings.len() == 1 {
             return Ok(readings.pop());
         }
@@ -169,11 +187,5 @@ impl<'s> Sample<'s> {
 impl Reading<'_> {
     pub fn delimiter(&self) -> u8 {
         self.at_rows.delimiter
-    }
-
-    /// Whether the last row above the header is empty, or is padded as a spreadsheet pads it.
-    fn is_set_off(&self) -> bool {
-        self.has_title
-            && self.above.last().is_some_and(|row| row.width > 1 || row.filled().next().is_none())
     }
 }

@@ -158,7 +158,7 @@ impl Table<'_> {
     ) -> Result<(Vec<String>, Dialect), Fault> {
         let (options, header) = (self.options, &reading.header);
         let at_header = |fault: Fault| fault.at(header.line);
-        for record in &reading.above {
+        for record in sample.above(reading) {
             let texts = record.filled().map(text).collect::<Result<Vec<_>, _>>();
             match texts.map_err(|fault| fault.at(record.line))?.join(", ") {
                 title if title.is_empty() => notes.empty_rows += 1,
@@ -225,7 +225,7 @@ impl Table<'_> {
                 return Err(Fault::other(format!(
                     "it is unclear whether --columns replaces this row or one above it; give \
                      --skip-rows {} if this is the header, or --skip-rows 0",
-                    reading.above.len()
+                    reading.above
                 )));
             }
             Some(names) => names.to_vec(),

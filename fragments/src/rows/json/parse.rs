@@ -3,7 +3,7 @@
 use super::{BadEscape, must_escape, read_escape, unescaped, write_escaped};
 use crate::rows::MAX_NESTING;
 use crate::rows::error::{Cause, Fault, quoted};
-use crate::rows::short::{append, find_near};
+use crate::rows::short::{append, find_near, gather};
 use crate::rows::syntax::{Converted, Rows};
 
 /// What stands between rows.
@@ -345,7 +345,12 @@ impl Name {
 
 #[inline(always)]
 fn hash(text: &[u8]) -> u32 {
-    xxhash_rust::xxh3::xxh3_64(text) as u32
+    const MIXER: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
+    if text.len() < 16 {
+        (gather(text).wrapping_mul(MIXER) >> 96) as u32
+    } else {
+        xxhash_rust::xxh3::xxh3_64(text) as u32
+    }
 }
 
 /// Reads the rows of `chunk`, which starts on `line`, and tells `on_row` where each one starts.

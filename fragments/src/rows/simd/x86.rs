@@ -74,35 +74,33 @@ impl Block for Avx2 {
             // Each byte takes its byte of the mask, and then tests its own bit of that.
             let (mask, byte) = (_mm256_set1_epi64x(mask as i64), _mm256_set1_epi8(byte as i8));
             let bits = _mm256_set1_epi64x(0x8040_2010_0804_0201_u64 as i64);
-            let mut halves = [self.0, self.1];
-            for (half, n) in halves.iter_mut().zip([0, 4]) {
-                let picks =
-                    _mm256_setr_epi64x(n * BYTE, (n + 1) * BYTE, (n + 2) * BYTE, (n + 3) * BYTE);
-                let own = _mm256_and_si256(_mm256_shuffle_epi8(mask, picks), bits);
-                *half = _mm256_blendv_epi8(*half, byte, _mm256_cmpeq_epi8(own, bits));
-            }
-            Self(halves[0], halves[1])
+            let picks = _mm256_setr_epi64x(0, BYTE, 2 * BYTE, 3 * BYTE);
+            let low = _mm256_and_si256(_mm256_shuffle_epi8(mask, picks), bits);
+            let picks = _mm256_setr_epi64x(4 * BYTE, 5 * BYTE, 6 * BYTE, 7 * BYTE);
+            let high = _mm256_and_si256(_mm256_shuffle_epi8(mask, picks), bits);
+            Self(
+                _mm256_blendv_epi8(self.0, byte, _mm256_cmpeq_epi8(low, bits)),
+                _mm256_blendv_epi8(self.1, byte, _mm256_cmpeq_epi8(high, bits)),
+            )
         }
     }
 
     #[inline(always)]
     fn append(self, mask: u64, out: &mut Vec<u8>) {
-        let mut words: [u64; 8] = bytemuck::cast(self.to_array());
-        let masks = mask.to_le_bytes();
-        for (word, mask) in words.iter_mut().zip(masks) {
-            // SAFETY: AVX2, which includes SSSE3, was detected.
-            *word = unsafe {
-                let places = _mm_cvtsi64_si128(SET_BITS[usize::from(mask)]);
-                _mm_cvtsi128_si64(_mm_shuffle_epi8(_mm_cvtsi64_si128(*word as i64), places)) as u64
-            };
-        }
+        let (words, mut mask) = (bytemuck::cast::<_, [i64; 8]>(self.to_array()), mask);
         short::append(
             out,
             64,
             #[inline(always)]
             |out| {
-                for (word, mask) in words.into_iter().zip(masks) {
-                    out.push_some(word.to_le_bytes(), mask.count_ones() as usize);
+                for word in &words {
+                    // SAFETY: AVX2, which includes SSSE3, was detected.
+                    let packed = unsafe {
+                        let places = _mm_cvtsi64_si128(SET_BITS[usize::from(mask as u8)]);
+                        _mm_cvtsi128_si64(_mm_shuffle_epi8(_mm_cvtsi64_si128(*word), places))
+                    };
+                    out.push_some(packed.to_le_bytes(), (mask as u8).count_ones() as usize);
+                    mask >>= 8;
                 }
             },
         );

@@ -26,12 +26,12 @@ fn values_are_read_as_text_that_loses_nothing() {
         sheet.write(5, 0, true).unwrap();
         sheet.write_with_format(6, 0, 420, &style("00000")).unwrap();
         sheet.write_with_format(7, 0, 1.239, &style("0.00")).unwrap();
-        sheet.write_with_format(8, 0, &moment("2026-03-01"), &style("dd/mm/yyyy")).unwrap();
+        sheet.write_with_format(8, 0, moment("2026-03-01"), &style("dd/mm/yyyy")).unwrap();
         sheet
-            .write_with_format(9, 0, &moment("2026-03-01"), &Style::new().set_num_format_index(22))
+            .write_with_format(9, 0, moment("2026-03-01"), &Style::new().set_num_format_index(22))
             .unwrap();
-        sheet.write_with_format(10, 0, &moment("2026-03-01T23:59:59.5"), &style("d mmm")).unwrap();
-        sheet.write_with_format(11, 0, &moment("08:30:00"), &style("hh:mm")).unwrap();
+        sheet.write_with_format(10, 0, moment("2026-03-01T23:59:59.5"), &style("d mmm")).unwrap();
+        sheet.write_with_format(11, 0, moment("08:30:00"), &style("hh:mm")).unwrap();
         sheet.write_with_format(12, 0, 1.5, &style("[h]:mm")).unwrap();
         sheet.write_formula(14, 0, "=1+2").unwrap().set_formula_result(14, 0, "3");
         sheet.write_blank(20, 3, &style("0")).unwrap();
