@@ -25,8 +25,8 @@ pub(super) fn marks(bytes: &[u8], at: usize, matches: impl Fn(u8x16) -> u8x16) -
 }
 
 /// Fewer than 16 bytes as a number, from loads that overlap.
-#[inline(always)]
-pub(super) fn gather(bytes: &[u8]) -> u128 {
+#[inline]
+fn gather(bytes: &[u8]) -> u128 {
     let len = bytes.len();
     if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
         u128::from(u64::from_le_bytes(*first))

@@ -1,6 +1,7 @@
 //! JSON rows: [`parse`] reads any spelling, and the functions here take canonical values apart.
 
 pub(super) mod document;
+mod names;
 pub(super) mod parse;
 
 use std::borrow::Cow;

@@ -1,9 +1,10 @@
 //! Checks JSON and respells it in one pass. Bytes are copied only once one of them has to change.
 
-use super::{BadEscape, must_escape, read_escape, unescaped, write_escaped};
+use super::names::{Name, Names};
+use super::{BadEscape, must_escape, read_escape, write_escaped};
 use crate::rows::MAX_NESTING;
 use crate::rows::error::{Cause, Fault, quoted};
-use crate::rows::short::{append, find_near, gather};
+use crate::rows::short::{append, find_near};
 use crate::rows::syntax::{Converted, Rows};
 
 /// What stands between rows.
@@ -32,24 +33,13 @@ enum Problem {
     Repeated(Name),
 }
 
-/// A member's name: its place between its quotes, and a hash of its text.
-#[derive(Clone, Copy)]
-struct Name {
-    hash: u32,
-    start: u32,
-    end: u32,
-}
-
 struct Parser<'a> {
     bytes: &'a [u8],
     between: Between,
     out: &'a mut Vec<u8>,
     /// The output is `out`, followed by the bytes from here to the parser's place.
     copied: usize,
-    /// The names of the objects that are open.
-    names: Vec<Name>,
-    /// For a few kinds of object, the last list of hashes that was found to have no repeat.
-    distinct: [Vec<u32>; 8],
+    names: Names,
     problem: (usize, Problem),
     /// The top-level member in which the problem lies.
     member: Option<Name>,
@@ -57,8 +47,8 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn new(bytes: &'a [u8], between: Between, out: &'a mut Vec<u8>) -> Self {
-        let (names, distinct, problem) = (Vec::new(), Default::default(), (0, Problem::TooDeep));
-        Self { bytes, between, out, copied: 0, names, distinct, problem, member: None }
+        let (names, problem) = (Names::default(), (0, Problem::TooDeep));
+        Self { bytes, between, out, copied: 0, names, problem, member: None }
     }
 
     #[cold]
@@ -199,10 +189,10 @@ impl<'a> Parser<'a> {
         if self.byte(at) == b'}' {
             return Ok(at + 1);
         }
-        let first = self.names.len();
+        let first = self.names.open;
         loop {
             let name = self.name(at)?;
-            self.names.push(name);
+
             at = self.skip_space(name.end as usize + 1);
             if self.byte(at) != b':' {
                 return Err(self.stop(at, Problem::Expected("a colon")));
@@ -220,44 +210,20 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn name(&mut self, at: usize) -> Result<Name, Stop> {
+        if let Some(name) = self.names.push_expected(self.bytes, at) {
+            return Ok(name);
+        }
         if self.byte(at) != b'"' {
             return Err(self.stop(at, Problem::Expected(A_NAME)));
         }
         let (past, has_escape) = self.string(at)?;
-        let spelled = &self.bytes[at + 1..past - 1];
-        let hash = if has_escape { hash(&unescaped(spelled)) } else { hash(spelled) };
-        Ok(Name { hash, start: at as u32 + 1, end: past as u32 - 1 })
+        Ok(self.names.push(self.bytes, at, past, has_escape))
     }
 
-    /// Refuses a repeat among the names from `first` on, and forgets them.
     #[inline(always)]
     fn close_object(&mut self, first: usize) -> Result<(), Stop> {
-        let names = &self.names[first..];
-        let kind = (names[0].hash as usize + names.len()) % self.distinct.len();
-        if !names.iter().map(|name| &name.hash).eq(&self.distinct[kind]) {
-            self.find_repeat(first, kind)?;
-        }
-        self.names.truncate(first);
-        Ok(())
-    }
-
-    fn find_repeat(&mut self, first: usize, kind: usize) -> Result<(), Stop> {
-        let (bytes, names) = (self.bytes, &mut self.names[first..]);
-        let distinct = &mut self.distinct[kind];
-        distinct.clear();
-        distinct.extend(names.iter().map(|name| name.hash));
-        let order = |a: &Name, b: &Name| {
-            a.hash.cmp(&b.hash).then_with(|| a.text(bytes).cmp(&b.text(bytes)))
-        };
-        names.sort_unstable_by(order);
-        if names.is_sorted_by(|a, b| a.hash < b.hash) {
-            return Ok(());
-        }
-        distinct.clear();
-        match names.array_windows().find(|[a, b]| order(a, b).is_eq()) {
-            Some(&[name, _]) => Err(self.stop(name.start as usize, Problem::Repeated(name))),
-            None => Ok(()),
-        }
+        let closed = self.names.close(self.bytes, first);
+        closed.map_err(|name| self.stop(name.start as usize, Problem::Repeated(name)))
     }
 
     /// Reads the row at `at` and what ends it, and gives the place past them.
@@ -335,22 +301,6 @@ pub(super) fn unexpected(what: &str, rest: &[u8], later: usize) -> String {
         _ => "correct it there",
     };
     format!("invalid JSON{place}: expected {what}, found {found:?}; {next_step}")
-}
-
-impl Name {
-    fn text(self, bytes: &[u8]) -> std::borrow::Cow<'_, [u8]> {
-        unescaped(&bytes[self.start as usize..self.end as usize])
-    }
-}
-
-#[inline(always)]
-fn hash(text: &[u8]) -> u32 {
-    const MIXER: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
-    if text.len() < 16 {
-        (gather(text).wrapping_mul(MIXER) >> 96) as u32
-    } else {
-        xxhash_rust::xxh3::xxh3_64(text) as u32
-    }
 }
 
 /// Reads the rows of `chunk`, which starts on `line`, and tells `on_row` where each one starts.
