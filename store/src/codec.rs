@@ -21,6 +21,14 @@ pub const DAG_JSON: u64 = 0x0129;
 const PLAIN_CBOR: u64 = 0x51;
 const PLAIN_JSON: u64 = 0x0200;
 
+/// The codec called `name`: raw, dag-pb, dag-cbor or dag-json.
+pub fn from_name(name: &str) -> Result<u64> {
+    let known = [("raw", RAW), ("dag-pb", DAG_PB), ("dag-cbor", DAG_CBOR), ("dag-json", DAG_JSON)];
+    let unknown =
+        || Error::InvalidName { given: name.into(), expected: "raw, dag-pb, dag-cbor or dag-json" };
+    known.into_iter().find(|(known, _)| *known == name).map(|(_, codec)| codec).ok_or_else(unknown)
+}
+
 /// Whether blocks of this codec are known to hold no links.
 pub fn is_leaf(codec: u64) -> bool {
     matches!(codec, RAW | PLAIN_CBOR | PLAIN_JSON)

@@ -1,0 +1,217 @@
+//! A state as one IPLD DAG under a signed head, and that DAG as a CAR file.
+
+use std::io::Write;
+
+use cullet_store::{Cid, car, codec};
+use serde::{Deserialize, Serialize};
+
+use crate::block::{Did, Time, Verifier, mentioned, signed, tag};
+use crate::error::{Error, Result};
+use crate::head::{Head, Tags};
+use crate::history::dag_roots;
+use crate::io::{Io, Out, tag_of};
+use crate::report::{Status, as_text};
+use crate::repository::Repository;
+use crate::state::State;
+use crate::write::Effort;
+
+const LINKS_PER_LIST: usize = 8192;
+
+tag!(SignedHeadTag = "cullet/head/1");
+tag!(LinksTag = "cullet/links/1");
+tag!(PublishedTag = "cullet/published/1");
+
+/// Links to everything that a state needs, so that pinning this one block keeps it all.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SignedHead {
+    #[serde(rename = "type")]
+    tag: SignedHeadTag,
+    version: Cid,
+    /// The last pending fragment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tip: Option<Cid>,
+    authority: Cid,
+    indexes: Vec<Cid>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tags: Option<Cid>,
+    /// The height of the oldest version of the unbroken history that it links.
+    floor: u64,
+    /// Lists of links to all that versions and fragments name only by bytes.
+    parts: Vec<Cid>,
+    author: Did,
+    created: Time,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    signature: Option<serde_bytes::ByteArray<64>>,
+}
+signed!(SignedHead);
+
+impl SignedHead {
+    /// The signed head `cid` as a local one, with the end of its chain. Only its signature is checked.
+    fn open(io: Io<'_>, cid: &Cid) -> Result<(Head, Option<Cid>)> {
+        let is_head = cid.codec() == codec::DAG_CBOR
+            && tag_of(&io.read(cid)?).is_some_and(|tag| tag.starts_with("cullet/head/"));
+        if !is_head {
+            return Err(Error::Refused(format!(
+                "block {cid} is not a dataset's version, change fragment or signed head"
+            )));
+        }
+        let signed = io.load::<SignedHead>(cid)?;
+        Verifier::default().check(cid, &*signed)?;
+        let head = Head::new(signed.version, signed.authority, signed.indexes.clone());
+        Ok((Head { tags: signed.tags, copied_from: signed.floor, ..head }, signed.tip))
+    }
+}
+
+#[derive(Serialize)]
+struct Links<'a> {
+    #[serde(rename = "type")]
+    tag: LinksTag,
+    links: &'a [Cid],
+}
+
+/// One of the signed heads that a store has handed out, and so keeps.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Published {
+    #[serde(rename = "type")]
+    tag: PublishedTag,
+    head: Cid,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    prev: Option<Cid>,
+}
+
+/// The list `published` without the signed heads that link history below `floor`.
+pub(crate) fn published_since(
+    out: Out<'_>,
+    mut published: Option<Cid>,
+    floor: u64,
+) -> Result<Option<Cid>> {
+    let mut kept = Vec::new();
+    while let Some(cid) = published {
+        let link = out.io.load::<Published>(&cid)?;
+        kept.extend((out.io.load::<SignedHead>(&link.head)?.floor >= floor).then_some(link.head));
+        published = link.prev;
+    }
+    kept.into_iter().try_rfold(None, |prev, head| {
+        out.save(&Published { tag: PublishedTag::V1, head, prev }).map(Some)
+    })
+}
+
+/// The outcome of a CAR export.
+#[derive(Clone, Debug, Serialize)]
+pub struct Archived {
+    /// The state.
+    #[serde(flatten)]
+    pub status: Status,
+    /// The archive's root, which links the whole state: the CID to pin or hand out.
+    #[serde(serialize_with = "as_text")]
+    pub signed_head: Cid,
+    /// How many blocks the archive holds.
+    pub blocks: u64,
+    /// What a person should know.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
+}
+
+impl State {
+    /// Writes this state as a CARv1 archive, with the history before it and its tags if asked. The
+    /// store keeps the signed head, so that others can fetch it from here too.
+    pub fn export_car(&self, history: bool, out: &mut (dyn Write + Send)) -> Result<Archived> {
+        let repository = &self.repository;
+        let stage = repository.store().stage();
+        let signed_head = self
+            .sign_head(Out::new(&stage, self.io().decoded, self.view.table.shape.hash), history)?;
+        let blocks = car::export(&stage, &signed_head, out).map_err(|error| match error {
+            cullet_store::Error::Output(error) => Error::Output(error),
+            error => error.into(),
+        })?;
+        let keep = |name: &String| {
+            repository.update(name, &stage, Effort::Light, |draft| {
+                let prev = draft.head().published;
+                let is_kept = prev
+                    .map(|prev| draft.io().load::<Published>(&prev))
+                    .transpose()?
+                    .is_some_and(|last| last.head == signed_head);
+                if is_kept
+                    || draft.view.table.dataset != self.view.table.dataset
+                    || draft.view.floor != self.view.floor
+                {
+                    return Ok(());
+                }
+                let published = draft.out.save(&Published {
+                    tag: PublishedTag::V1,
+                    head: signed_head,
+                    prev,
+                })?;
+                draft.change_head(|head| head.published = Some(published))
+            })
+        };
+        // A full or read-only disk is just when an archive is most wanted.
+        let failure = self.name.as_ref().and_then(|name| keep(name).err());
+        let notices = failure.map(|error| {
+            format!("the archive is whole, but this store could not keep its signed head: {error}")
+        });
+        Ok(Archived {
+            status: self.status(),
+            signed_head,
+            blocks,
+            notices: notices.into_iter().collect(),
+        })
+    }
+
+    fn sign_head(&self, out: Out<'_>, history: bool) -> Result<Cid> {
+        let view = &self.view;
+        let floor = if history { view.floor.min(view.height()) } else { view.height() };
+        let (mut parts, mut links) = (Vec::new(), Vec::new());
+        let mut add = |cid: &Cid| {
+            links.push(*cid);
+            if links.len() == LINKS_PER_LIST {
+                parts.push(
+                    out.save(&Links { tag: LinksTag::V1, links: &std::mem::take(&mut links) })?,
+                );
+            }
+            Ok(())
+        };
+        dag_roots(out.io, view, floor, |_| true, &mut add)?;
+        let mut tags = Tags::default();
+        if let Some(name) = self.name.as_ref().filter(|_| history) {
+            for (tag, (version, tip)) in self.repository.entry(name)?.head.tags(out.io)?.states {
+                let tagged = view.at(out.io, &version.0, mentioned(tip))?;
+                if tagged.height() <= view.height() && tagged.tally().number <= view.tally().number
+                {
+                    dag_roots(out.io, &tagged, tagged.height(), |_| true, &mut add)?;
+                    tags.states.insert(tag, (version, tip));
+                }
+            }
+        }
+        parts.push(out.save(&Links { tag: LinksTag::V1, links: &links })?);
+        let signer = self.repository.signer()?;
+        out.save(&signer.sign(SignedHead {
+            tag: SignedHeadTag::V1,
+            version: view.base.cid,
+            tip: view.tip.as_ref().map(|tip| tip.cid),
+            authority: view.authority,
+            indexes: self.indexes.clone(),
+            tags: (!tags.states.is_empty()).then(|| out.save(&tags)).transpose()?,
+            floor,
+            parts,
+            author: signer.did.clone(),
+            // The state's own time, so that exporting it again gives the same CID.
+            created: view.time(),
+            signature: None,
+        })?)
+    }
+}
+
+impl Repository {
+    pub(crate) fn signed_state(&self, cid: &Cid) -> Result<State> {
+        let (head, tip) = SignedHead::open(self.io(), cid)?;
+        Ok(State {
+            repository: self.clone(),
+            name: None,
+            view: head.view(self.io(), tip)?,
+            indexes: head.indexes,
+        })
+    }
+}

@@ -1,0 +1,83 @@
+//! The chain of entries that says who owns a dataset and who may write to it.
+
+use cullet_store::Cid;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteArray;
+
+use super::signing::Signature;
+use super::{Did, Mention, Time, signed, tag};
+
+tag!(AuthorityTag = "cullet/authority/1");
+
+/// A place in a dataset's history: how many versions and change fragments precede it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Point {
+    pub height: u64,
+    pub number: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Authority {
+    #[serde(rename = "type")]
+    pub tag: AuthorityTag,
+    /// Makes the first entry, and so the dataset's identity, unique.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nonce: Option<ByteArray<16>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first: Option<Mention>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prev: Option<Cid>,
+    pub owners: Vec<Did>,
+    pub writers: Vec<Did>,
+    /// Everything past this point must cite this entry or a later one.
+    pub after: Point,
+    /// The height of the oldest version that is kept.
+    pub floor: u64,
+    pub author: Did,
+    pub created: Time,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signature: Signature,
+}
+signed!(Authority);
+
+impl Authority {
+    pub fn first(owner: &Did, nonce: [u8; 16]) -> Self {
+        Authority {
+            tag: AuthorityTag::V1,
+            nonce: Some(ByteArray::new(nonce)),
+            first: None,
+            prev: None,
+            owners: vec![owner.clone()],
+            writers: Vec::new(),
+            after: Point::default(),
+            floor: 1,
+            author: owner.clone(),
+            created: Time::now(),
+            signature: None,
+        }
+    }
+
+    /// An unsigned entry that follows this one, whose CID is `cid`, and changes nothing yet.
+    pub fn next(&self, cid: &Cid, author: &Did, after: Point) -> Self {
+        Authority {
+            nonce: None,
+            first: Some(Mention(self.dataset(cid))),
+            prev: Some(*cid),
+            after,
+            author: author.clone(),
+            created: Time::now().max(self.created),
+            ..self.clone()
+        }
+    }
+
+    /// The dataset's identity, given this entry's own CID.
+    pub fn dataset(&self, cid: &Cid) -> Cid {
+        self.first.map_or(*cid, |first| first.0)
+    }
+
+    pub fn may_write(&self, did: &Did) -> bool {
+        self.owners.contains(did) || self.writers.contains(did)
+    }
+}

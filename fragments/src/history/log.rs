@@ -1,0 +1,161 @@
+//! The versions and change fragments that led to a state.
+
+use std::fmt;
+
+use cullet_store::Cid;
+use serde::Serialize;
+
+use super::Step;
+use crate::block::{Did, FragmentKind, Tally, Time, VersionKind};
+use crate::error::Result;
+use crate::io::Io;
+use crate::report::{Changes, as_text};
+use crate::state::State;
+use crate::table::{Link, View, chain_back};
+
+/// What a commit is.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CommitKind {
+    /// A fragment that adds rows.
+    Append,
+    /// A fragment that edits rows.
+    Change,
+    /// A version.
+    #[serde(untagged)]
+    Version(VersionKind),
+}
+
+impl fmt::Display for CommitKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One version or change fragment.
+#[derive(Clone, Debug, Serialize)]
+pub struct Commit {
+    /// Names the state that it made.
+    #[serde(serialize_with = "as_text")]
+    pub cid: Cid,
+    /// What it did.
+    pub kind: CommitKind,
+    /// A version's number, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub height: Option<u64>,
+    /// How many change fragments there have been, up to and including it.
+    pub number: u64,
+    /// Live rows after it.
+    pub rows: u64,
+    /// For the kinds that write rows.
+    #[serde(flatten)]
+    pub changes: Option<Changes>,
+    /// Who signed it.
+    pub author: Did,
+    /// When, by the author's clock.
+    #[serde(serialize_with = "Time::as_text")]
+    pub created: Time,
+    /// What the author said of it.
+    pub message: Option<String>,
+    /// Title lines that stood above the file's header.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<String>,
+}
+
+impl Commit {
+    fn of_fragment(Link { cid, fragment }: &Link, before: Option<Tally>) -> Self {
+        Commit {
+            cid: *cid,
+            kind: if fragment.kind == FragmentKind::Append {
+                CommitKind::Append
+            } else {
+                CommitKind::Change
+            },
+            height: None,
+            number: fragment.tally.number,
+            rows: fragment.tally.rows,
+            changes: before.map(|before| Changes::between(before, fragment.tally)),
+            author: fragment.author.clone(),
+            created: fragment.created,
+            message: fragment.message.clone(),
+            skipped: fragment.skipped.clone(),
+        }
+    }
+
+    fn of_version(Step { cid, version }: &Step, before: Option<Tally>) -> Self {
+        let before = match version.kind {
+            VersionKind::Create => Some(Tally::default()),
+            VersionKind::Snapshot => before,
+            _ => None,
+        };
+        Commit {
+            cid: *cid,
+            kind: CommitKind::Version(version.kind),
+            height: Some(version.height),
+            number: version.tally.number,
+            rows: version.tally.rows,
+            changes: before.map(|before| Changes::between(before, version.tally)),
+            author: version.author.clone(),
+            created: version.created,
+            message: version.message.clone(),
+            skipped: version.skipped.clone(),
+        }
+    }
+
+    /// The commit that `view` ends with, given the state before it.
+    pub(super) fn of(view: &View, before: Option<&View>) -> Self {
+        match &view.tip {
+            Some(tip) => Commit::of_fragment(tip, before.map(View::tally)),
+            None => Commit::of_version(&Step::of(view), before.map(View::tally)),
+        }
+    }
+}
+
+/// Each commit's counts need the one before it, so the walk runs one ahead.
+struct Log<'a> {
+    io: Io<'a>,
+    floor: u64,
+    /// The next version to list, which comes after `links`.
+    step: Option<Step>,
+    link: Option<Link>,
+    links: Box<dyn Iterator<Item = Result<Link>> + 'a>,
+}
+
+impl Log<'_> {
+    fn advance(&mut self) -> Result<Option<Commit>> {
+        let Some(step) = self.step.clone() else { return Ok(None) };
+        if self.link.is_none() {
+            self.link = self.links.next().transpose()?;
+        }
+        let fragment = self.link.take();
+        if fragment.is_none() {
+            self.step = step.parent(self.io, self.floor)?;
+            self.links = match &self.step {
+                Some(parent) => Box::new(step.folded(self.io, parent)),
+                None => Box::new(chain_back(self.io, None, 0, 0)),
+            };
+        }
+        self.link = self.links.next().transpose()?;
+        let before = self
+            .link
+            .as_ref()
+            .map(|link| link.fragment.tally)
+            .or(self.step.as_ref().map(|step| step.version.tally));
+        Ok(Some(match fragment {
+            Some(link) => Commit::of_fragment(&link, before),
+            None => Commit::of_version(&step, before),
+        }))
+    }
+}
+
+impl State {
+    /// The commits that led to this state, newest first, read as they are asked for. Each version
+    /// comes directly before the fragments that it folded in.
+    pub fn log(&self) -> impl Iterator<Item = Result<Commit>> + '_ {
+        let io = self.io();
+        let links = Box::new(self.view.pending_links(io));
+        let mut log =
+            Log { io, floor: self.view.floor, step: Some(Step::of(&self.view)), link: None, links };
+        std::iter::from_fn(move || log.advance().inspect_err(|_| log.step = None).transpose())
+    }
+}

@@ -1,0 +1,139 @@
+//! The datasets of one store, and the key that signs for it.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use cullet_store::{Cid, Options, Store};
+use parking_lot::Mutex;
+
+use crate::block::{Did, Signer};
+use crate::error::{Error, Result};
+use crate::head::{DATASETS, Entry, root_name};
+use crate::io::{Decoded, Io};
+
+const KEY_FILE: &str = "signing-key";
+const TOKEN_FILE: &str = "token";
+
+pub(crate) struct Shared {
+    pub decoded: Decoded,
+    signer: OnceLock<Signer>,
+    /// The datasets that a writer in this process is compacting because they are due.
+    pub compacting: Mutex<HashSet<String>>,
+}
+
+/// A store's datasets. Clones share one store and its caches, and any number of threads and
+/// processes may use one store at once.
+#[derive(Clone)]
+pub struct Repository {
+    store: Store,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) compacts_on_write: bool,
+}
+
+pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| Error::Refused(format!("the system gives no random numbers: {error}")))?;
+    Ok(bytes)
+}
+
+impl From<Store> for Repository {
+    fn from(store: Store) -> Self {
+        let shared = Shared {
+            decoded: Decoded::default(),
+            signer: OnceLock::new(),
+            compacting: Mutex::default(),
+        };
+        Repository { store, shared: Arc::new(shared), compacts_on_write: true }
+    }
+}
+
+impl Repository {
+    /// Makes a store, with a new signing key, in the folder `path`.
+    pub fn init(path: &Path, options: Options) -> Result<Self> {
+        let repository = Repository::from(Store::init(path, options)?);
+        repository.signer()?;
+        Ok(repository)
+    }
+
+    /// Opens the store in the folder `path`.
+    pub fn open(path: &Path) -> Result<Self> {
+        Ok(Store::open(path)?.into())
+    }
+
+    /// Opens the store in the folder `path`, or makes it with the default options.
+    pub fn open_or_init(path: &Path) -> Result<Self> {
+        use cullet_store::Error::{AlreadyExists, NoStore};
+        match Repository::open(path) {
+            Err(Error::Store(NoStore { .. })) => match Repository::init(path, Options::default()) {
+                // Another process got there first.
+                Err(Error::Store(AlreadyExists { .. })) => Repository::open(path),
+                made => made,
+            },
+            opened => opened,
+        }
+    }
+
+    /// A handle whose writes never compact, for a program that runs
+    /// [`compact_if_due`](Self::compact_if_due) as a job.
+    pub fn without_compaction_on_write(self) -> Self {
+        Repository { compacts_on_write: false, ..self }
+    }
+
+    /// The blocks beneath the datasets.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Who this store signs as.
+    pub fn did(&self) -> Result<Did> {
+        Ok(self.signer()?.did.clone())
+    }
+
+    /// The token that lets an HTTP client write. It is made on first use.
+    pub fn token(&self) -> Result<String> {
+        Ok(hex::encode(self.secret(TOKEN_FILE)?))
+    }
+
+    /// The names of the datasets, in order.
+    pub fn names(&self) -> Result<Vec<String>> {
+        let roots = self.store.roots(DATASETS)?;
+        Ok(roots.into_iter().map(|(name, _)| name[DATASETS.len()..].to_owned()).collect())
+    }
+
+    /// 32 random bytes, kept as a line of hex in a file that only its owner can read.
+    fn secret(&self, file: &str) -> Result<[u8; 32]> {
+        let fresh = random::<32>()?;
+        let text = self.store.secret(file, || format!("{}\n", hex::encode(fresh)).into_bytes())?;
+        let mut secret = [0; 32];
+        hex::decode_to_slice(text.trim_ascii(), &mut secret).map_err(|_| {
+            let path = self.store.path().join(file);
+            Error::Refused(format!(
+                "{} does not hold 64 hex digits; restore it from a backup",
+                path.display()
+            ))
+        })?;
+        Ok(secret)
+    }
+
+    pub(crate) fn signer(&self) -> Result<&Signer> {
+        if let Some(signer) = self.shared.signer.get() {
+            return Ok(signer);
+        }
+        let signer = Signer::new(&self.secret(KEY_FILE)?);
+        Ok(self.shared.signer.get_or_init(|| signer))
+    }
+
+    pub(crate) fn io(&self) -> Io<'_> {
+        Io { blocks: &self.store, decoded: &self.shared.decoded }
+    }
+
+    pub(crate) fn entry(&self, name: &str) -> Result<Entry> {
+        Entry::named(self.io(), name, self.store.root(&root_name(name))?.as_deref())
+    }
+
+    pub(crate) fn holds(&self, cid: &Cid) -> Result<bool> {
+        Ok(self.store.stat(cid)?.is_some())
+    }
+}

@@ -1,0 +1,413 @@
+//! The change fragments after a version, laid over it so that reads need no compaction.
+//!
+//! A row's *place* is where it would stand if nothing pending had been removed: the version's rows
+//! come first, then the added ones in order of id.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use cullet_store::Cid;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{KeyIndex, Link, Rows, Shape, Table, key_entry, key_hash};
+use crate::block::{Digest, Fragment, FragmentKind, Retry, Tally, Time, mentioned};
+use crate::body::{self, Body, Piece};
+use crate::error::{Error, Result, require};
+use crate::io::{Io, decode};
+use crate::limits::MAX_CHANGE_BYTES;
+use crate::lineage::{Event, Identity, Mark};
+use crate::rows::{Layout, RowFormat};
+
+/// Loose rows are joined into pieces of about this size.
+const JOINED_BYTES: usize = 256 << 10;
+
+/// One row's part of a change fragment. An update is a `PutRedact` and its `PutAssert`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "lowercase")]
+pub(crate) enum Edit {
+    /// The mark is left out where the row's id gives it.
+    Assert {
+        row: Bytes,
+        mark: Option<Mark>,
+    },
+    Put {
+        id: u64,
+        was: Digest,
+        row: Bytes,
+        mark: Mark,
+    },
+    Redact {
+        id: u64,
+        mark: Mark,
+    },
+}
+
+/// What a fragment carries.
+#[derive(Clone)]
+pub(crate) enum Payload {
+    Inline(Bytes),
+    Stored { body: Body, keys: Option<KeyIndex> },
+}
+
+impl Payload {
+    pub fn of(io: Io<'_>, cid: &Cid, fragment: &Fragment) -> Result<Self> {
+        match (&fragment.data, fragment.body, fragment.offsets, fragment.keys) {
+            (Some(data), None, None, None) => Ok(Payload::Inline(data.clone())),
+            (None, Some(file), Some(offsets), keys) => Ok(Payload::Stored {
+                body: body::open(io, &file, &offsets)?,
+                keys: keys.map(|root| KeyIndex::load(io, &root)).transpose()?,
+            }),
+            _ => Err(Error::invalid(cid, "it must carry either data or a body")),
+        }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        match self {
+            Payload::Inline(bytes) => bytes.len() as u64,
+            Payload::Stored { body, .. } => body.own.summary.bytes,
+        }
+    }
+
+    pub fn whole(&self) -> Piece {
+        match self {
+            Payload::Inline(bytes) => Piece::Loose(bytes.clone()),
+            Payload::Stored { body, .. } => Piece::Stored(body.clone(), 0..body.count()),
+        }
+    }
+
+    /// The edits of the change fragment `cid`.
+    pub fn edits(&self, io: Io<'_>, cid: &Cid) -> Result<Vec<Edit>> {
+        require(self.bytes() <= MAX_CHANGE_BYTES, cid, "it carries more edits than one write may")?;
+        let whole = Mutex::new(Vec::new());
+        let opaque = Layout { format: RowFormat::Bytes, columns: Vec::new() };
+        body::scan(io, &opaque, &[self.whole()], |chunk, turn| {
+            turn.in_order(&whole, |whole| {
+                whole.extend_from_slice(chunk.bytes);
+                Ok(())
+            })
+        })?;
+        decode(cid, &whole.into_inner())
+    }
+}
+
+/// Rows that arrived together.
+#[derive(Clone)]
+pub(super) struct Added {
+    pub first_id: u64,
+    pub count: u64,
+    pub payload: Payload,
+    /// Of inline rows.
+    ends: Arc<[u32]>,
+}
+
+impl Added {
+    fn piece(&self, rows: Range<u64>) -> Piece {
+        let start =
+            |row: u64| row.checked_sub(1).map_or(0, |before| self.ends[before as usize] as usize);
+        match &self.payload {
+            Payload::Inline(bytes) => Piece::Loose(bytes.slice(start(rows.start)..start(rows.end))),
+            Payload::Stored { body, .. } => Piece::Stored(body.clone(), rows),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Pending {
+    /// The end of the chain, which is the table's own when nothing is pending.
+    pub tip: Option<Cid>,
+    pub tally: Tally,
+    pub(super) added: Vec<Added>,
+    /// By place: the id, and the new row unless it was removed.
+    pub(super) replaced: BTreeMap<u64, (u64, Option<Bytes>)>,
+    /// For each removed place in order, the position of the live row after it.
+    removals: Vec<u64>,
+    pub(super) identities: HashMap<u64, Identity>,
+    pub(super) provenances: HashSet<Digest>,
+    /// Index entries of inline and edited rows, if the table has an index.
+    pub(super) keys: BTreeSet<u128>,
+    /// Which of `added` are bodies of their own.
+    pub(super) stored: Vec<usize>,
+    pub(super) retries: Vec<(Retry, Time)>,
+}
+
+impl Pending {
+    pub fn none(table: &Table) -> Self {
+        Pending {
+            tip: table.compacts,
+            tally: table.tally,
+            added: Vec::new(),
+            replaced: BTreeMap::new(),
+            removals: Vec::new(),
+            identities: HashMap::new(),
+            provenances: HashSet::new(),
+            keys: BTreeSet::new(),
+            stored: Vec::new(),
+            retries: Vec::new(),
+        }
+    }
+
+    /// Lays the next fragment of the chain on top.
+    pub fn push(&mut self, io: Io<'_>, table: &Table, Link { cid, fragment }: &Link) -> Result<()> {
+        require(
+            mentioned(fragment.prev) == self.tip,
+            cid,
+            "it does not follow the fragment before it",
+        )?;
+        let payload = Payload::of(io, cid, fragment)?;
+        self.tally.bytes = self.tally.bytes.saturating_add(payload.bytes());
+        let blame = |reason| Error::invalid(cid, reason);
+        match fragment.kind {
+            FragmentKind::Append => self.add(table, payload).map_err(blame)?,
+            FragmentKind::Change => {
+                require(!table.shape.is_opaque(), cid, "it edits rows of opaque bytes")?;
+                let mut locator = table.lineage.locator(io)?;
+                for edit in payload.edits(io, cid)? {
+                    let place = match edit {
+                        Edit::Assert { .. } => Some(0),
+                        Edit::Put { id, .. } | Edit::Redact { id, .. } => {
+                            self.place_of(table, &mut locator, id)?
+                        }
+                    };
+                    let place =
+                        place.ok_or_else(|| blame("it edits a row that is not there".into()))?;
+                    self.edit(table, edit, place).map_err(blame)?;
+                }
+                let removed = self.replaced.iter().filter(|(_, (_, row))| row.is_none());
+                self.removals =
+                    removed.zip(0..).map(|((place, _), before)| place - before).collect();
+            }
+        }
+        self.tally.number += 1;
+        require(self.tally == fragment.tally, cid, "its counts are not those of its rows")?;
+        self.retries.extend(fragment.retry.map(|retry| (retry, fragment.created)));
+        self.tip = Some(*cid);
+        Ok(())
+    }
+
+    fn add(&mut self, table: &Table, payload: Payload) -> Result<(), String> {
+        let first_id = self.tally.ids;
+        let mut ends = Vec::new();
+        let count = match &payload {
+            _ if table.shape.is_opaque() => 0,
+            Payload::Inline(bytes) => {
+                table.shape.layout.check(bytes, &mut ends).map_err(|fault| fault.to_string())?;
+                for (id, row) in (Rows { first: first_id, bytes, ends: &ends }).iter() {
+                    self.index(table, id, row)?;
+                }
+                ends.len() as u64
+            }
+            Payload::Stored { body, .. } => {
+                self.stored.push(self.added.len());
+                body.count()
+            }
+        };
+        self.tally.ids = first_id.checked_add(count).ok_or("it adds too many rows")?;
+        self.tally.rows += count;
+        self.added.push(Added { first_id, count, payload, ends: ends.into() });
+        Ok(())
+    }
+
+    fn index(&mut self, table: &Table, id: u64, row: &[u8]) -> Result<(), String> {
+        if table.keys.is_some() {
+            let mut key = Vec::new();
+            table.shape.key_of(row, &mut key)?;
+            self.keys.insert(key_entry(key_hash(&key), id));
+        }
+        Ok(())
+    }
+
+    /// Applies one edit of the next fragment to the live row at `place`. Ids see it at once, and
+    /// positions only when [`Pending::push`] has taken the whole fragment.
+    pub(super) fn edit(&mut self, table: &Table, edit: Edit, place: u64) -> Result<(), String> {
+        let event = Event::Fragment(self.tally.number + 1);
+        let (id, identity) = match edit {
+            Edit::Assert { row, mark } => {
+                require_one_row(&table.shape, &row)?;
+                self.add(table, Payload::Inline(row))?;
+                (self.tally.ids - 1, mark.map(|mark| Identity { mark, event: Event::Arrival }))
+            }
+            Edit::Put { id, row, mark, .. } => {
+                require_one_row(&table.shape, &row)?;
+                self.index(table, id, &row)?;
+                self.replaced.insert(place, (id, Some(row)));
+                self.tally.edits += 1;
+                (id, Some(Identity { mark, event }))
+            }
+            Edit::Redact { id, mark } => {
+                self.replaced.insert(place, (id, None));
+                self.tally.edits += 1;
+                self.tally.rows =
+                    self.tally.rows.checked_sub(1).ok_or("it removes too many rows")?;
+                (id, Some(Identity { mark, event }))
+            }
+        };
+        if let Some(identity) = identity {
+            self.provenances.insert(identity.mark.provenance);
+            self.identities.insert(id, identity);
+        }
+        Ok(())
+    }
+
+    /// The place of the row `id`, if it is live.
+    pub(super) fn place_of(
+        &self,
+        table: &Table,
+        locator: &mut crate::lineage::Locator<'_>,
+        id: u64,
+    ) -> Result<Option<u64>> {
+        let place = match id.checked_sub(table.tally.ids) {
+            Some(arrival) => (id < self.tally.ids).then(|| table.tally.rows + arrival),
+            None => locator.locate(id)?.map(|at| at.position).filter(|at| *at < table.tally.rows),
+        };
+        Ok(place.filter(|place| !matches!(self.replaced.get(place), Some((_, None)))))
+    }
+
+    pub(super) fn place_at(&self, position: u64) -> u64 {
+        position + self.removals.partition_point(|after| *after <= position) as u64
+    }
+
+    pub(super) fn position_of(&self, place: u64) -> u64 {
+        let before = (0..).zip(&self.removals).take_while(|(index, after)| *after + index < place);
+        place - before.count() as u64
+    }
+
+    /// The hash of the rows that a pending fragment wrote under a retry id.
+    pub fn retried(&self, id: &[u8; 16]) -> Option<[u8; 16]> {
+        self.retries.iter().rev().find(|(retry, _)| *retry.0 == *id).map(|(retry, _)| *retry.1)
+    }
+
+    /// All the rows, or for opaque bytes all the bytes.
+    pub fn all(&self, table: &Table) -> Vec<Piece> {
+        if !table.shape.is_opaque() {
+            return self.pieces(table, 0..self.tally.rows);
+        }
+        let mut pieces = Joiner::default();
+        pieces.push(table.all_rows());
+        self.added.iter().for_each(|added| pieces.push(added.payload.whole()));
+        pieces.finish()
+    }
+
+    /// The live rows at `positions`.
+    pub fn pieces(&self, table: &Table, positions: Range<u64>) -> Vec<Piece> {
+        if positions.is_empty() {
+            return Vec::new();
+        }
+        self.at_places(table, self.place_at(positions.start)..self.place_at(positions.end - 1) + 1)
+    }
+
+    pub(super) fn at_places(&self, table: &Table, places: Range<u64>) -> Vec<Piece> {
+        let mut pieces = Joiner::default();
+        let mut next = places.start;
+        for (place, (_, row)) in self.replaced.range(places.clone()) {
+            self.as_they_arrived(table, next..*place, &mut pieces);
+            row.iter().for_each(|row| pieces.push(Piece::Loose(row.clone())));
+            next = place + 1;
+        }
+        self.as_they_arrived(table, next..places.end, &mut pieces);
+        pieces.finish()
+    }
+
+    fn as_they_arrived(&self, table: &Table, places: Range<u64>, pieces: &mut Joiner) {
+        let Tally { rows, ids, .. } = table.tally;
+        if places.start < places.end.min(rows) {
+            let header = table.shape.header_records();
+            let records = places.start + header..places.end.min(rows) + header;
+            pieces.push(Piece::Stored(table.body.clone(), records));
+        }
+        let [first, end] = [places.start, places.end].map(|place| ids + place.saturating_sub(rows));
+        let skipped = self.added.partition_point(|added| added.first_id + added.count <= first);
+        for added in
+            self.added[skipped..].iter().take_while(|added| added.first_id < end && first < end)
+        {
+            let from = first.saturating_sub(added.first_id);
+            pieces.push(added.piece(from..added.count.min(end - added.first_id)));
+        }
+    }
+}
+
+fn require_one_row(shape: &Shape, row: &[u8]) -> Result<(), String> {
+    let mut ends = Vec::new();
+    shape.layout.check(row, &mut ends).map_err(|fault| fault.to_string())?;
+    if ends.len() == 1 { Ok(()) } else { Err("an edit must hold exactly one row".to_owned()) }
+}
+
+/// Collects pieces, joining neighbouring loose ones so that each is worth a job.
+#[derive(Default)]
+struct Joiner {
+    pieces: Vec<Piece>,
+    loose: Vec<u8>,
+}
+
+impl Joiner {
+    fn push(&mut self, piece: Piece) {
+        match piece {
+            Piece::Loose(bytes) if bytes.len() < JOINED_BYTES => {
+                self.loose.extend_from_slice(&bytes);
+                if self.loose.len() >= JOINED_BYTES {
+                    self.flush();
+                }
+            }
+            piece => {
+                self.flush();
+                self.pieces.push(piece);
+            }
+        }
+    }
+
+    fn flush(&mut self) {
+        if !self.loose.is_empty() {
+            self.pieces.push(Piece::Loose(std::mem::take(&mut self.loose).into()));
+        }
+    }
+
+    fn finish(mut self) -> Vec<Piece> {
+        self.flush();
+        self.pieces
+    }
+}
+
+/// The latest overlay of a few datasets, so that each new fragment costs only its own rows.
+#[derive(Default)]
+pub(crate) struct PendingCache(Mutex<VecDeque<Held>>);
+
+struct Held {
+    dataset: Cid,
+    /// The version, and whether the overlay has index entries.
+    over: (Cid, bool),
+    pending: Arc<Pending>,
+}
+
+impl PendingCache {
+    const DATASETS: usize = 16;
+
+    /// An overlay on `version` that reaches no further than fragment `number`.
+    pub(super) fn take(&self, version: &Cid, table: &Table, number: u64) -> Option<Arc<Pending>> {
+        let mut held = self.0.lock();
+        let over = (*version, table.keys.is_some());
+        let at = held
+            .iter()
+            .position(|held| held.over == over && held.pending.tally.number <= number)?;
+        if held[at].pending.tally.number == number {
+            return Some(held[at].pending.clone());
+        }
+        held.remove(at).map(|held| held.pending)
+    }
+
+    pub(super) fn put(&self, version: &Cid, table: &Table, pending: &Arc<Pending>) {
+        let mut held = self.0.lock();
+        let is_rival = |held: &Held| held.dataset == table.dataset;
+        if held
+            .iter()
+            .any(|held| is_rival(held) && held.pending.tally.number > pending.tally.number)
+        {
+            return;
+        }
+        held.retain(|held| !is_rival(held));
+        held.truncate(Self::DATASETS - 1);
+        let over = (*version, table.keys.is_some());
+        held.push_front(Held { dataset: table.dataset, over, pending: pending.clone() });
+    }
+}

@@ -1,0 +1,233 @@
+//! Checks rows: that they are canonical, cut where the rules say, counted rightly by the offset
+//! index, true to the schema, and all in the key index.
+
+use cullet_store::Cid;
+use parking_lot::Mutex;
+
+use super::Verification;
+use crate::body::{self, Body, BodyWriter, Cutter, Extent, Leaf, Piece, RecordReader};
+use crate::error::{Error, Result, require};
+use crate::io::{Io, Out};
+use crate::scratch::Scratch;
+use crate::table::{
+    Audit, KeyIndex, Rows, Shape, Shared, Table, row_place, shared_rows, uncovered,
+};
+use crate::tree::{Builder, Walk};
+
+const MISCUT: &str = "the body or its offset index is not the one that its rows give";
+
+/// Cuts a body's records anew and holds each leaf against the one that is stored. The stored
+/// leaves have been hashed on reading, so equal lengths mean equal leaves.
+struct Recut<'a> {
+    cutter: Cutter,
+    stored: Walk<Extent>,
+    builder: Builder<'a, Extent>,
+}
+
+impl Recut<'_> {
+    fn take(&mut self, check: &Verification<'_>, body: &Body, leaves: &[Leaf<'_>]) -> Result<()> {
+        for leaf in leaves {
+            let stored = self
+                .stored
+                .leaf(check.io)?
+                .ok_or_else(|| Error::invalid(&body.own.cid, MISCUT))?
+                .entry;
+            require(
+                *stored == Extent::leaf(stored.cid, leaf.records, leaf.bytes.len()),
+                &stored.cid,
+                MISCUT,
+            )?;
+            check.seen.insert(&stored.cid);
+            self.builder.push_leaf(stored.clone())?;
+            self.stored.pass();
+        }
+        Ok(())
+    }
+}
+
+/// Finds the ends of records that must be canonical.
+fn check_records(body: &Body, shape: &Shape, bytes: &[u8], ends: &mut Vec<u32>) -> Result<()> {
+    shape
+        .layout
+        .check(bytes, ends)
+        .map_err(|fault| Error::invalid(&body.own.cid, fault.to_string()))
+}
+
+/// Refuses an index that lacks any of `entries`. It may hold more: those of rows that are gone.
+fn require_entries(
+    io: Io<'_>,
+    cid: &Cid,
+    index: &KeyIndex,
+    entries: &mut dyn Iterator<Item = Result<u128>>,
+) -> Result<()> {
+    let mut held = index.entries(io)?;
+    let mut last = None;
+    let mut next_held = || {
+        let entry = held.next().transpose()?;
+        require(
+            entry.is_none() || std::mem::replace(&mut last, entry) < entry,
+            cid,
+            "its key index is out of order",
+        )?;
+        Ok::<_, Error>(entry)
+    };
+    for entry in entries {
+        let entry = entry?;
+        let mut found = next_held()?;
+        while found.is_some_and(|found| found < entry) {
+            found = next_held()?;
+        }
+        require(found == Some(entry), cid, "its key index leaves out a row")?;
+    }
+    while next_held()?.is_some() {}
+    Ok(())
+}
+
+impl Verification<'_> {
+    /// Reads all of `body`, whose first `header` records are no rows, and hands `visit` the rows.
+    pub(super) fn check_body(
+        &self,
+        body: &Body,
+        shape: &Shape,
+        header: u64,
+        visit: impl Fn(Rows<'_>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let scratch = Scratch::over(self.io.blocks);
+        let builder = Builder::new(Out::new(&scratch, self.io.decoded, shape.hash));
+        let recut = Mutex::new(Recut {
+            cutter: Cutter::new(shape.layout.format),
+            stored: Walk::new(body),
+            builder,
+        });
+        body::scan(
+            self.io,
+            &shape.layout,
+            &[Piece::Stored(body.clone(), 0..body.count())],
+            |chunk, turn| {
+                chunk.ends.clear();
+                if !shape.is_opaque() {
+                    check_records(body, shape, chunk.bytes, chunk.ends)?;
+                }
+                turn.in_order(&recut, |recut| {
+                    let leaves = recut.cutter.feed(chunk.bytes, chunk.ends);
+                    recut.take(self, body, &leaves)
+                })?;
+                let mut rows = Rows {
+                    first: chunk.offset.saturating_sub(header),
+                    bytes: chunk.bytes,
+                    ends: chunk.ends,
+                };
+                let after_header: Vec<u32>;
+                if chunk.offset < header {
+                    let expected = shape.layout.header();
+                    let rest = rows.bytes.strip_prefix(expected.as_slice());
+                    rows.bytes = rest.ok_or_else(|| {
+                        Error::invalid(&body.own.cid, "its header is not its structure's")
+                    })?;
+                    after_header =
+                        rows.ends.iter().skip(1).map(|end| end - expected.len() as u32).collect();
+                    rows.ends = &after_header;
+                }
+                visit(rows)
+            },
+        )?;
+        let mut recut = recut.into_inner();
+        let last = recut.cutter.flush();
+        recut.take(self, body, last.as_slice())?;
+        require(recut.builder.finish()?.own == body.own, &body::offsets_root(body), MISCUT)
+    }
+
+    /// Checks every row of `table`, which the block `cid` answers for.
+    pub(super) fn check_table(&self, cid: &Cid, table: &Table) -> Result<()> {
+        let order = table.lineage.order(self.io)?;
+        let is_counted =
+            (order.count(), order.own.summary.rows()) == (table.tally.ids, table.tally.rows);
+        require(is_counted, cid, "its lineage does not list its rows")?;
+        let audit = Audit::new(&table.shape, true, table.keys.is_some());
+        self.check_body(
+            &table.body,
+            &table.shape,
+            table.shape.header_records(),
+            |rows| match audit.is_needed() {
+                true => audit.visit(rows, table.ids_of(self.io, &rows)?, row_place),
+                false => Ok(()),
+            },
+        )?;
+        let Some(index) = &table.keys else { return Ok(()) };
+        let (read, place) = table.by_id(self.io)?;
+        audit.finish(read, place, |entries| require_entries(self.io, cid, index, entries)).map(drop)
+    }
+
+    /// Checks the rows of a bulk append, and the index that comes with them.
+    pub(super) fn check_batch(
+        &self,
+        cid: &Cid,
+        shape: &Shape,
+        body: &Body,
+        keys: Option<&KeyIndex>,
+    ) -> Result<()> {
+        require(
+            keys.is_some() == shape.is_keyed(),
+            cid,
+            "it must carry a key index exactly if there is a key",
+        )?;
+        let audit = Audit::new(shape, true, keys.is_some());
+        self.check_body(body, shape, 0, |rows| audit.visit(rows, rows.first.., row_place))?;
+        let Some(index) = keys else { return Ok(()) };
+        let mut records = RecordReader::new(self.io, &shape.layout);
+        let contained =
+            |entries: &mut dyn Iterator<Item = _>| require_entries(self.io, cid, index, entries);
+        audit.finish(|row| records.read(body, row), row_place, contained).map(drop)
+    }
+
+    /// Checks a snapshot's body, reading only what it does not share with `old`, which has passed.
+    pub(super) fn check_new_body(&self, io: Io<'_>, old: &Table, body: &Body) -> Result<()> {
+        let shape = &*old.shape;
+        if shape.is_opaque() {
+            return self.check_body(body, shape, 0, |_| Ok(()));
+        }
+        let header = shape.header_records();
+        let shared = shared_rows(io, &old.body, body, header)?;
+        let gaps =
+            uncovered(shared.iter().map(|run| (run.new, run.rows)).collect(), shape.rows_in(body));
+        let pieces: Vec<_> = gaps
+            .iter()
+            .map(|gap| Piece::Stored(body.clone(), gap.start + header..gap.end + header))
+            .collect();
+
+        let scratch = Scratch::forgetting_leaves(io.blocks);
+        let mut writer = BodyWriter::new(Out::new(&scratch, io.decoded, shape.hash), &shape.layout);
+        writer.write(&Piece::Stored(old.body.clone(), 0..header))?;
+        let writing = Mutex::new((writer, shared.into_iter().peekable()));
+        let copy_shared = |(writer, shared): &mut (
+            BodyWriter<'_>,
+            std::iter::Peekable<std::vec::IntoIter<Shared>>,
+        ),
+                           before: u64| {
+            while let Some(run) = shared.next_if(|run| run.new < before) {
+                writer.write(&Piece::Stored(
+                    old.body.clone(),
+                    run.old + header..run.old + run.rows + header,
+                ))?;
+            }
+            Ok::<_, Error>(())
+        };
+        let audit = Audit::new(shape, true, false);
+        body::scan(io, &shape.layout, &pieces, |chunk, turn| {
+            check_records(body, shape, chunk.bytes, chunk.ends)?;
+            let first = gaps[chunk.piece].start + chunk.offset;
+            audit.visit(
+                Rows { first, bytes: chunk.bytes, ends: chunk.ends },
+                first..,
+                row_place,
+            )?;
+            turn.in_order(&writing, |writing| {
+                copy_shared(writing, first)?;
+                writing.0.write(&Piece::Loose(bytes::Bytes::copy_from_slice(chunk.bytes)))
+            })
+        })?;
+        let mut writing = writing.into_inner();
+        copy_shared(&mut writing, u64::MAX)?;
+        require(writing.0.finish()?.own == body.own, &body::offsets_root(body), MISCUT)
+    }
+}

@@ -1,0 +1,283 @@
+//! Makes each fragment's edits and each version again, and compares the result with what is stored.
+
+use std::sync::Arc;
+
+use cullet_store::Cid;
+
+use super::{Verification, blame};
+use crate::block::{FragmentKind, Version, VersionKind, mentioned};
+use crate::error::{Error, Result, require};
+use crate::history::{Step, at_cid};
+use crate::io::Out;
+use crate::rows::{Layout, RowFormat};
+use crate::scratch::Scratch;
+use crate::table::{
+    Audit, Base, Edit, Link, Lookup, Payload, Pending, Rows, Shape, Table, View, row_place,
+};
+use crate::write::{Editor, alter, refuse_known_keys, replace_rows, restore};
+
+impl Verification<'_> {
+    /// Checks a version, and the fragments that it folds in. `parent` has passed, unless history
+    /// starts here.
+    pub(super) fn check_version(&mut self, base: &Base, parent: Option<&Base>) -> Result<()> {
+        let Base { cid, version, table } = base;
+        self.signatures.check(cid, &**version)?;
+        self.authority.check_writer(
+            cid,
+            &version.authority,
+            &version.author,
+            version.height,
+            |point| point.height,
+        )?;
+        self.signers.insert(version.author.clone());
+        self.check_ancestry(cid, version)?;
+
+        let scratch = Scratch::over(self.io.blocks);
+        let out = Out::new(&scratch, self.io.decoded, table.shape.hash);
+        let expected = match parent {
+            Some(parent) => {
+                let step = |base: &Base| Step { cid: base.cid, version: base.version.clone() };
+                let pending =
+                    self.check_fragments(&parent.table, step(base).folded(self.io, &step(parent)))?;
+                let earliest = parent.version.created.max(self.last_fragment_time);
+                require(version.created >= earliest, cid, "it is dated before what it follows")?;
+                self.replay(out, base, parent, parent.table.fold(out, &pending)?)?
+            }
+            None if version.height == 1 => {
+                let fresh = Table::fresh(
+                    out,
+                    table.dataset,
+                    table.shape.clone(),
+                    table.body.clone(),
+                    table.meta,
+                )?;
+                self.check_table(cid, table)?;
+                Table { keys: table.keys.clone(), ..fresh }
+            }
+            None => {
+                self.has_unknown_bases = version.kind == VersionKind::Compaction;
+                self.check_table(cid, table)?;
+                Table::clone(table)
+            }
+        };
+        self.compare(out, base, expected)?;
+        if version.kind != VersionKind::Compaction {
+            self.bases.clear();
+            self.has_unknown_bases = false;
+        }
+        self.bases.insert(*cid, version.created);
+        crate::block::Meta::load(self.io, &version.meta)?;
+        [Some(*cid), Some(version.offsets.0), mentioned(version.keys)]
+            .iter()
+            .flatten()
+            .try_for_each(|root| self.read_dag(root))
+    }
+
+    fn check_ancestry(&self, cid: &Cid, version: &Version) -> Result<()> {
+        let is_first = version.height == 1;
+        let is_well_formed = version.height > 0
+            && (version.kind == VersionKind::Create) == is_first
+            && version.parents.len() == usize::from(!is_first)
+            && version.columns_from.is_some() == (version.kind == VersionKind::Schema)
+            && version.restores.is_some() == (version.kind == VersionKind::Revert);
+        require(is_well_formed, cid, "its fields are not those of its kind and height")?;
+        let skip_height = Version::skip_height(version.height);
+        match (version.skip, skip_height.checked_sub(self.first_height)) {
+            (Some(skip), Some(place)) => require(
+                self.heights.get(place as usize) == Some(&skip.0),
+                cid,
+                "its skip pointer is wrong",
+            ),
+            (skip, _) => {
+                require(skip.is_none() || skip_height > 0, cid, "its skip pointer is wrong")
+            }
+        }
+    }
+
+    /// What a version of `base`'s kind must hold, given its parent with the fragments `folded` in.
+    fn replay(&self, out: Out<'_>, base: &Base, parent: &Base, folded: Table) -> Result<Table> {
+        let Base { cid, version, table } = base;
+        match version.kind {
+            VersionKind::Create | VersionKind::Compaction => Ok(folded),
+            VersionKind::Meta => Ok(Table { meta: table.meta, ..folded }),
+            VersionKind::Schema => alter(
+                out,
+                &folded,
+                table.shape.clone(),
+                version.columns_from.as_ref().unwrap_or(&Vec::new()),
+            ),
+            VersionKind::Snapshot => {
+                self.check_new_body(out.io, &folded, &table.body)?;
+                let replaced = replace_rows(
+                    out,
+                    &folded,
+                    &table.body,
+                    version.height,
+                    &row_place,
+                    |_| Ok(()),
+                )?;
+                Ok(replaced.unwrap_or(folded))
+            }
+            VersionKind::Revert => match self.restored(base, parent)? {
+                Some(earlier) => restore(out, &folded, earlier.fold(out)?, version.height),
+                None if self.first_height > 1 => {
+                    // What it restores is no longer held, so it is checked as a first version is.
+                    self.check_table(cid, table)?;
+                    let tally = crate::block::Tally { rows: table.tally.rows, ..folded.tally };
+                    Ok(Table { tally, compacts: folded.compacts, ..Table::clone(table) })
+                }
+                None => {
+                    Err(Error::invalid(cid, "the state that it restores is not in its history"))
+                }
+            },
+        }
+    }
+
+    /// The state that a revert names, if it is among those that have passed.
+    fn restored(&self, base: &Base, parent: &Base) -> Result<Option<View>> {
+        let before = View::open(
+            self.io,
+            &parent.cid,
+            base.table.compacts,
+            base.version.authority,
+            self.first_height,
+        )?;
+        base.version.restores.map_or(Ok(None), |state| at_cid(self.io, &before, &state.0))
+    }
+
+    fn compare(
+        &self,
+        out: Out<'_>,
+        Base { cid, version, table }: &Base,
+        mut expected: Table,
+    ) -> Result<()> {
+        if expected.keys.is_none() && table.keys.is_some() {
+            // A content index that was made on demand enters history here.
+            self.check_table(cid, table)?;
+            expected.keys = table.keys.clone();
+        }
+        let roots = expected.save(out)?;
+        let parts = [
+            ("body", roots.body == version.body),
+            ("offset index", roots.offsets == version.offsets),
+            ("structure", roots.structure == version.structure),
+            ("lineage", roots.lineage == version.lineage),
+            ("key index", roots.keys == version.keys),
+            ("description", expected.meta == version.meta),
+            ("tally", expected.tally == version.tally),
+            ("last fragment", expected.compacts == table.compacts),
+        ];
+        match parts.iter().find(|(_, agrees)| !agrees) {
+            Some((part, _)) => Err(Error::invalid(
+                cid,
+                format!("its {part} is not the one that this {} must give", version.kind),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Checks the fragments after `table`, which `links` gives newest first, and overlays them.
+    pub(super) fn check_fragments(
+        &mut self,
+        table: &Table,
+        links: impl Iterator<Item = Result<Link>>,
+    ) -> Result<Arc<Pending>> {
+        let mut pending = Arc::new(Pending::none(table));
+        for link in links.collect::<Result<Vec<_>>>()?.iter().rev() {
+            blame(&link.cid, self.check_fragment(table, &pending, link))?;
+            Arc::make_mut(&mut pending).push(self.io, table, link)?;
+            self.read_dag(&link.cid)?;
+            self.changes += 1;
+        }
+        Ok(pending)
+    }
+
+    fn check_fragment(
+        &mut self,
+        table: &Table,
+        before: &Arc<Pending>,
+        Link { cid, fragment }: &Link,
+    ) -> Result<()> {
+        self.signatures.check(cid, &**fragment)?;
+        self.authority.check_writer(
+            cid,
+            &fragment.authority,
+            &fragment.author,
+            fragment.tally.number,
+            |point| point.number,
+        )?;
+        self.signers.insert(fragment.author.clone());
+        let base_time = self.bases.get(&fragment.dataset.0).copied();
+        require(
+            base_time.is_some() || self.has_unknown_bases,
+            cid,
+            "it was written against another dataset or state",
+        )?;
+        let earliest = self.last_fragment_time.max(base_time.unwrap_or_default());
+        require(fragment.created >= earliest, cid, "it is dated before what it follows")?;
+        self.last_fragment_time = fragment.created;
+
+        let (shape, payload) = (&*table.shape, Payload::of(self.io, cid, fragment)?);
+        let lookup = || Lookup::new(self.io, table, before.clone());
+        if fragment.kind == FragmentKind::Change {
+            return self.check_edits(cid, Editor::new(lookup()?), &payload);
+        }
+        match &payload {
+            Payload::Stored { body, keys } => self.check_batch(cid, shape, body, keys.as_ref())?,
+            Payload::Inline(bytes) if shape.schema.is_some() => {
+                let mut ends = Vec::new();
+                shape.layout.row_ends(bytes, &mut ends);
+                Audit::new(shape, true, false).visit(
+                    Rows { first: 0, bytes, ends: &ends },
+                    0..,
+                    row_place,
+                )?;
+            }
+            Payload::Inline(_) => {}
+        }
+        if shape.is_keyed() {
+            refuse_known_keys(self.io, &mut lookup()?, &payload, row_place)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn check_edits(&self, cid: &Cid, mut editor: Editor<'_>, payload: &Payload) -> Result<()> {
+        if let Payload::Stored { body, .. } = payload {
+            let opaque = Layout { format: RowFormat::Bytes, columns: Vec::new() };
+            let shape = Shape::new(opaque, Vec::new(), None, editor.lookup.table.shape.hash)?;
+            self.check_body(body, &shape, 0, |_| Ok(()))?;
+        }
+        for (index, edit) in payload.edits(self.io, cid)?.into_iter().enumerate() {
+            let place = &|| format!("edit {index}");
+            let mut target = |id| {
+                editor
+                    .lookup
+                    .by_id(id)?
+                    .ok_or_else(|| Error::invalid(cid, "it edits a row that is not there"))
+            };
+            match &edit {
+                Edit::Assert { row, mark } => {
+                    editor.assert(row, mark.map(|mark| mark.session), place)?
+                }
+                Edit::Put { id, row, mark, .. } => {
+                    let target = target(*id)?;
+                    editor.put(&target, row, Some(mark.session), place)?;
+                }
+                Edit::Redact { id, mark } => {
+                    let target = target(*id)?;
+                    editor.redact(&target, Some(mark.session))?;
+                }
+            }
+            if editor.edits.pop() != Some(edit) {
+                return Err(Error::invalid(
+                    cid,
+                    format!(
+                        "edit {index} has an etag, delta or provenance that does not follow from the row"
+                    ),
+                ));
+            }
+        }
+        Ok(())
+    }
+}

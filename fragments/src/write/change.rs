@@ -1,0 +1,209 @@
+//! Writes that change rows in place: `upsert`, `redact` and `apply`.
+
+use std::sync::Arc;
+
+use cullet_store::parallel;
+use parking_lot::Mutex;
+
+use super::append::{require_shape, retry};
+use super::judge::{Judge, Upserted};
+use super::requests::{Claims, Request, RequestWriter, Requests, Verb};
+use super::{Draft, Editor, Effort, WriteOptions};
+use crate::block::FragmentKind;
+use crate::bloklinx::{self, Record};
+use crate::body::ParallelWriter;
+use crate::error::{Error, Result};
+use crate::io::{Out, encode};
+use crate::limits::{EDIT_BYTES_PER_FRAGMENT, EDITS_PER_FRAGMENT};
+use crate::report::{Changes, Written};
+use crate::repository::Repository;
+use crate::rows::{Input, ReadNotes, RowFormat, RowReader};
+use crate::table::{Audit, Edit, Payload, Shape};
+
+/// So few requests are judged under the writer lock, where they cannot lose a race.
+const LIGHT_REQUESTS: u64 = 16;
+
+/// A batch of row changes, read and not yet judged.
+struct Batch {
+    input: String,
+    shape: Arc<Shape>,
+    requests: Requests,
+    notes: ReadNotes,
+    /// Whether any request must find a row that is there.
+    looks_for_rows: bool,
+}
+
+impl Repository {
+    /// Adds each row of `input`, or replaces the row that has its key.
+    pub fn upsert(&self, name: &str, input: Input<'_>, options: &WriteOptions) -> Result<Written> {
+        let shape = self.row_shape(name)?;
+        if !shape.is_keyed() {
+            let reason = format!(
+                "{name:?} has no key to match rows by; give it one with `schema --key`, or use `append`"
+            );
+            return Err(Error::Refused(reason));
+        }
+        self.change_rows(name, &read_rows(input, shape, Verb::Upsert, options)?, options)
+    }
+
+    /// Removes each row of `input`, which must quote a present row whole. Of identical rows, each
+    /// quotation removes the oldest. History keeps what was removed.
+    pub fn redact(&self, name: &str, input: Input<'_>, options: &WriteOptions) -> Result<Written> {
+        self.change_rows(
+            name,
+            &read_rows(input, self.row_shape(name)?, Verb::Redact, options)?,
+            options,
+        )
+    }
+
+    /// Applies Bloklinx records, all or none: JSON Lines, or size-prefixed FlatBuffers of the
+    /// compiled schema `bfbs`.
+    pub fn apply(
+        &self,
+        name: &str,
+        input: Input<'_>,
+        bfbs: Option<&[u8]>,
+        options: &WriteOptions,
+    ) -> Result<Written> {
+        let (shape, source) = (self.row_shape(name)?, input.name().to_owned());
+        let (mut writer, mut looks_for_rows) = (RequestWriter::new(), false);
+        let each = |record: Record| {
+            let Some(request) = Request::from_record(record) else { return Ok(()) };
+            looks_for_rows |= request.verb != Verb::Assert || request.claims.is_hashed;
+            writer.push(&request)
+        };
+        match bfbs {
+            Some(bfbs) => bloklinx::read_flatbuffers(input, bfbs, &shape.layout, each)?,
+            None => bloklinx::read_json(input, &shape.layout, each)?,
+        }
+        let batch = Batch {
+            input: source,
+            shape,
+            requests: writer.finish()?,
+            notes: ReadNotes::default(),
+            looks_for_rows,
+        };
+        self.change_rows(name, &batch, options)
+    }
+
+    fn row_shape(&self, name: &str) -> Result<Arc<Shape>> {
+        let shape = self.entry(name)?.view.table.shape.clone();
+        shape.require_rows()?;
+        Ok(shape)
+    }
+
+    fn change_rows(&self, name: &str, batch: &Batch, options: &WriteOptions) -> Result<Written> {
+        let stage = self.store().stage();
+        let mut index = None;
+        if batch.looks_for_rows && !batch.shape.is_keyed() {
+            // Built here, so that a write that gets in first does not make us build it under the lock.
+            let view = self.entry(name)?.view;
+            if view.table.keys.is_none() {
+                let out = Out::new(&stage, &self.shared.decoded, batch.shape.hash);
+                index = view
+                    .table
+                    .audit(out, Audit::new(&view.table.shape, false, true))?
+                    .map(|keys| (view.base.cid, keys));
+            }
+        }
+        let effort =
+            if batch.requests.count <= LIGHT_REQUESTS { Effort::Light } else { Effort::Heavy };
+        let outcome = self.update(name, &stage, effort, |draft| {
+            require_shape(draft, &batch.shape)?;
+            let before = draft.view.tally();
+            if !draft.is_repeat(retry(options, &batch.requests.hash))? {
+                draft.expect(options.expect)?;
+                if batch.looks_for_rows && draft.view.table.keys.is_none() {
+                    let table = &draft.view.table;
+                    let keys = match &index {
+                        Some((version, keys)) if *version == draft.view.base.cid => {
+                            Some(keys.clone())
+                        }
+                        _ => table.audit(draft.out, Audit::new(&table.shape, false, true))?,
+                    };
+                    draft.add_content_index(&keys.unwrap_or_default())?;
+                }
+                add_edits(draft, batch, options)?;
+            }
+            Ok(Some(Changes::between(before, draft.view.tally())))
+        })?;
+        Ok(self.conclude(name, outcome, &batch.notes))
+    }
+}
+
+fn read_rows(
+    input: Input<'_>,
+    shape: Arc<Shape>,
+    verb: Verb,
+    options: &WriteOptions,
+) -> Result<Batch> {
+    let source = input.name().to_owned();
+    let writer = Mutex::new(RequestWriter::new());
+    let notes =
+        RowReader::open(input, &options.read, Some(&shape.layout))?.for_each(|batch, turn| {
+            turn.in_order(&writer, |writer| {
+                batch.lines().enumerate().try_for_each(|(index, line)| {
+                    writer.push(&Request {
+                        line,
+                        verb,
+                        row: batch.row(index).to_vec(),
+                        claims: Claims::default(),
+                    })
+                })
+            })
+        })?;
+    let requests = writer.into_inner().finish()?;
+    Ok(Batch { input: source, shape, looks_for_rows: requests.count > 0, requests, notes })
+}
+
+fn add_edits(draft: &mut Draft<'_>, batch: &Batch, options: &WriteOptions) -> Result<()> {
+    let mut requests = batch.requests.read()?.peekable();
+    let mut upserted = Upserted::default();
+    // The first fragment carries the id: all of them are committed, or none.
+    let mut retry = retry(options, &batch.requests.hash);
+    while requests.peek().is_some() {
+        let view = draft.view.clone();
+        let mut lookup = view.lookup(draft.io())?;
+        lookup.index_batches(draft.out)?;
+        let mut judge = Judge::new(Editor::new(lookup), &batch.input);
+        while judge.editor.edits.len() < EDITS_PER_FRAGMENT
+            && judge.editor.row_bytes < EDIT_BYTES_PER_FRAGMENT
+            && let Some(request) = requests.next()
+        {
+            judge.take(request?, &mut requests, &mut upserted)?;
+        }
+        let (tally, edits) =
+            (judge.editor.lookup.pending.tally, std::mem::take(&mut judge.editor.edits));
+        drop(judge);
+        if !edits.is_empty() {
+            let payload = payload_of(draft.out, edits)?;
+            draft.add_fragment(
+                FragmentKind::Change,
+                &payload,
+                tally,
+                retry.take(),
+                options.note(&batch.notes)?,
+            )?;
+            if requests.peek().is_some() {
+                draft.compact()?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The edits as one DAG-CBOR list, stored like opaque bytes.
+fn payload_of(out: Out<'_>, edits: Vec<Edit>) -> Result<Payload> {
+    let encoded = encode(&edits)?;
+    drop(edits);
+    let mut writer = ParallelWriter::new(out, RowFormat::Bytes, &[])?;
+    let mut chunks = encoded.chunks(1 << 20);
+    parallel::run(
+        |(): &mut ()| Ok(chunks.next()),
+        |(), chunk, turn| writer.write(chunk, &[], turn).map(drop),
+    )?;
+    Ok(match writer.take_if_small() {
+        Some(bytes) => Payload::Inline(bytes.into()),
+        None => Payload::Stored { body: writer.finish()?, keys: None },
+    })
+}

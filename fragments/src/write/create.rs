@@ -1,0 +1,100 @@
+//! A dataset's first version.
+
+use std::sync::Arc;
+
+use super::WriteOptions;
+use super::draft::{Author, Cause};
+use super::import::{Importer, Purpose};
+use crate::block::{Authority, Mention, Meta, VersionKind};
+use crate::error::{Error, Result};
+use crate::head::{Entry, Head, Root, check_name, root_name};
+use crate::io::Out;
+use crate::report::{Changes, Written};
+use crate::repository::{Repository, random};
+use crate::rows::{Input, RowReader};
+use crate::schema::{ColumnType, Schema};
+use crate::table::{Shape, Table};
+
+/// What a dataset is given at birth.
+#[derive(Clone, Default)]
+pub struct CreateOptions {
+    /// How to read the input, and the message.
+    pub write: WriteOptions,
+    /// The columns whose values tell rows apart.
+    pub key: Vec<String>,
+    /// What every row must conform to.
+    pub schema: Option<Schema>,
+    /// Column types, which are added to the schema.
+    pub types: Vec<(String, ColumnType)>,
+    /// Its description for people.
+    pub meta: Meta,
+}
+
+pub(super) fn with_type(
+    schema: Option<Schema>,
+    column: &str,
+    kind: ColumnType,
+) -> Result<Option<Schema>> {
+    Ok(Some(schema.unwrap_or_default().with_type(column, kind)?))
+}
+
+pub(super) fn name_taken(name: &str) -> Error {
+    Error::Conflict(format!(
+        "there is already a dataset {name:?}; `append` adds rows to it and `snapshot` replaces them"
+    ))
+}
+
+impl Repository {
+    /// Imports `input` as the first version of a new dataset, owned by this store's key.
+    pub fn create(&self, name: &str, input: Input<'_>, options: &CreateOptions) -> Result<Written> {
+        self.refuse_taken(name)?;
+        let source = input.name().to_owned();
+        let reader = RowReader::open(input, &options.write.read, None)?;
+        let mut types = options.types.iter();
+        let schema = types.try_fold(options.schema.clone(), |schema, (column, kind)| {
+            with_type(schema, column, *kind)
+        })?;
+        let hash = self.store().options().hash;
+        let shape =
+            Arc::new(Shape::new(reader.layout().clone(), options.key.clone(), schema, hash)?);
+
+        let (stage, signer) = (self.store().stage(), self.signer()?);
+        let out = Out::new(&stage, &self.shared.decoded, hash);
+        let meta = options.meta.save(out)?;
+        let importer = Importer::new(out, &shape, Purpose::Create, &source)?;
+        let notes = importer.take_all(reader)?;
+        let (body, keys, _) = importer.into_body()?;
+
+        let authority = out.save(&signer.sign(Authority::first(&signer.did, random()?))?)?;
+        let table = Table { keys, ..Table::fresh(out, authority, shape.clone(), body, meta)? };
+        let cause = Cause::new(VersionKind::Create, &options.write.note(&notes)?);
+        let (version, indexes) = Author { out, signer, authority }.version(&table, cause, None)?;
+        let head = out.save(&Head::new(version, authority, indexes))?;
+        let entry = Entry::open(out.io, Root(Mention(head), None))?;
+        self.claim(name, &stage, entry.root)?;
+        let changes = Some(Changes { added: table.tally.rows, ..Changes::default() });
+        Ok(Written {
+            status: (&entry.view).into(),
+            changes,
+            committed: true,
+            notices: notes.messages(),
+        })
+    }
+
+    /// Fails early, before any work is spent on a name that cannot be had.
+    pub(crate) fn refuse_taken(&self, name: &str) -> Result<()> {
+        check_name("dataset", name)?;
+        self.store().root(&root_name(name))?.map_or(Ok(()), |_| Err(name_taken(name)))
+    }
+
+    /// Commits `stage` and makes `root` the dataset `name`, unless there is one.
+    pub(crate) fn claim(&self, name: &str, stage: &cullet_store::Stage, root: Root) -> Result<()> {
+        self.store().commit(stage, |transaction| {
+            if transaction.root(&root_name(name))?.is_some() {
+                return Err(name_taken(name));
+            }
+            transaction.set_root(&root_name(name), Some(&root.encode()?));
+            Ok(())
+        })
+    }
+}

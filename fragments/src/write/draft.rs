@@ -1,0 +1,280 @@
+//! A dataset's next state in the making: signs the fragments and versions that lead to it.
+
+use std::sync::Arc;
+
+use cullet_store::Cid;
+
+use crate::block::{
+    Alteration, Authority, Fragment, FragmentKind, FragmentTag, IndexFragment, IndexKind, Mention,
+    Point, Retry, Signer, Tally, Time, Version, VersionKind, VersionTag,
+};
+use crate::body;
+use crate::error::{Error, Result};
+use crate::head::{Entry, Head, Root};
+use crate::history::ancestor;
+use crate::io::{Io, Out};
+use crate::table::{KeyIndex, Link, Payload, Table, View};
+
+/// What a commit keeps for people.
+#[derive(Clone, Default)]
+pub(crate) struct Note {
+    pub message: Option<String>,
+    pub skipped: Vec<String>,
+}
+
+/// Why there is a new version.
+#[derive(Clone)]
+pub(crate) struct Cause {
+    pub kind: VersionKind,
+    pub note: Note,
+    pub columns_from: Option<Alteration>,
+    pub restores: Option<Mention>,
+}
+
+impl Cause {
+    pub fn new(kind: VersionKind, note: &Note) -> Self {
+        Cause { kind, note: note.clone(), columns_from: None, restores: None }
+    }
+}
+
+/// Signs things in the name of one authority entry.
+#[derive(Clone, Copy)]
+pub(super) struct Author<'a> {
+    pub out: Out<'a>,
+    pub signer: &'a Signer,
+    pub authority: Cid,
+}
+
+impl Author<'_> {
+    /// Signs `table` as the version after `parent`. Gives its CID and those of its index fragments.
+    pub fn version(
+        self,
+        table: &Table,
+        cause: Cause,
+        parent: Option<&View>,
+    ) -> Result<(Cid, Vec<Cid>)> {
+        let roots = table.save(self.out)?;
+        let height = parent.map_or(1, |parent| parent.height() + 1);
+        let skip_height = Version::skip_height(height);
+        let skip = parent
+            .filter(|parent| skip_height >= parent.floor)
+            .map(|parent| ancestor(self.out.io, parent, skip_height).map(Mention));
+        let (cid, version) = self.out.keep(self.signer.sign(Version {
+            tag: VersionTag::V1,
+            kind: cause.kind,
+            body: roots.body,
+            structure: roots.structure,
+            meta: table.meta,
+            lineage: roots.lineage,
+            offsets: roots.offsets,
+            keys: roots.keys,
+            parents: parent.iter().map(|parent| Mention(parent.base.cid)).collect(),
+            height,
+            skip: skip.transpose()?,
+            compacts: table.compacts.map(Mention),
+            tally: table.tally,
+            columns_from: cause.columns_from,
+            restores: cause.restores,
+            authority: self.authority,
+            author: self.signer.did.clone(),
+            created: Time::now().max(parent.map(View::time).unwrap_or_default()),
+            message: cause.note.message,
+            skipped: cause.note.skipped,
+            signature: None,
+        })?)?;
+        let indexes = [(IndexKind::Offset, Some(roots.offsets)), (IndexKind::Key, roots.keys)];
+        let signed = indexes
+            .into_iter()
+            .filter_map(|(kind, root)| Some(self.index(cid, version.created, kind, root?.0)));
+        Ok((cid, signed.collect::<Result<_>>()?))
+    }
+
+    fn index(self, version: Cid, created: Time, kind: IndexKind, root: Cid) -> Result<Cid> {
+        self.out.save(&self.signer.sign(IndexFragment {
+            tag: Default::default(),
+            kind,
+            dataset: Mention(version),
+            root,
+            authority: self.authority,
+            author: self.signer.did.clone(),
+            created,
+            signature: None,
+        })?)
+    }
+}
+
+pub(crate) struct Draft<'a> {
+    pub out: Out<'a>,
+    pub signer: &'a Signer,
+    pub view: View,
+    head: Arc<Head>,
+    /// `None` once the head differs from the stored one.
+    head_cid: Option<Cid>,
+    /// When the oldest pending fragment was written.
+    since: Option<Time>,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(out: Out<'a>, signer: &'a Signer, Entry { root, head, view }: Entry) -> Self {
+        Draft {
+            out,
+            signer,
+            view,
+            head,
+            head_cid: Some(root.0.0),
+            since: root.1.map(|(_, since)| since),
+        }
+    }
+
+    pub(super) fn finish(self) -> Result<Entry> {
+        let (cid, head) = match self.head_cid {
+            Some(cid) => (cid, self.head),
+            None => self.out.keep(Arc::unwrap_or_clone(self.head))?,
+        };
+        let pending = self
+            .view
+            .tip
+            .as_ref()
+            .map(|tip| (Mention(tip.cid), self.since.unwrap_or(tip.fragment.created)));
+        Ok(Entry { root: Root(Mention(cid), pending), head, view: self.view })
+    }
+
+    pub fn io(&self) -> Io<'a> {
+        self.out.io
+    }
+
+    pub fn head(&self) -> &Head {
+        &self.head
+    }
+
+    pub fn change_head(&mut self, change: impl FnOnce(&mut Head)) -> Result<()> {
+        change(Arc::make_mut(&mut self.head));
+        self.head_cid = None;
+        self.view = self.head.view(self.out.io, self.view.chain_end())?;
+        Ok(())
+    }
+
+    fn author(&self) -> Result<Author<'a>> {
+        let did = &self.signer.did;
+        if !self.out.io.load::<Authority>(&self.head.authority)?.may_write(did) {
+            return Err(Error::NotAllowed(format!(
+                "this store's key, {did}, is not one of the dataset's writers"
+            )));
+        }
+        Ok(Author { out: self.out, signer: self.signer, authority: self.head.authority })
+    }
+
+    /// Refuses a write that was meant for another state than this one.
+    pub fn expect(&self, expected: Option<Cid>) -> Result<()> {
+        let Some(expected) = expected else { return Ok(()) };
+        let only_compacted = self.view.base.version.kind == VersionKind::Compaction
+            && self.view.chain_end() == Some(expected);
+        if expected == self.view.head() || only_compacted {
+            return Ok(());
+        }
+        Err(Error::Unexpected { expected: Box::new(expected), found: Box::new(self.view.head()) })
+    }
+
+    /// Whether this write was made before. Refuses a retry id that wrote other rows.
+    pub fn is_repeat(&self, retry: Option<Retry>) -> Result<bool> {
+        let Some(Retry(id, rows)) = retry else { return Ok(false) };
+        let earlier = match self.view.pending(self.out.io)?.retried(&id) {
+            Some(rows) => Some(rows),
+            None => self.view.table.lineage.retried(self.out.io, &id)?,
+        };
+        match earlier {
+            Some(earlier) if earlier != *rows => Err(Error::Conflict(
+                "this id was already used for other rows; give each batch an id of its own"
+                    .to_owned(),
+            )),
+            earlier => Ok(earlier.is_some()),
+        }
+    }
+
+    /// Adds a fragment to the chain. `after` has the row counts that follow from it.
+    pub fn add_fragment(
+        &mut self,
+        kind: FragmentKind,
+        payload: &Payload,
+        after: Tally,
+        retry: Option<Retry>,
+        note: Note,
+    ) -> Result<()> {
+        let before = self.view.tally();
+        let (data, stored, keys) = match payload {
+            Payload::Inline(data) => (Some(data.clone()), None, None),
+            Payload::Stored { body, keys } => (None, Some(body), keys.as_ref()),
+        };
+        let (cid, fragment) = self.out.keep(self.signer.sign(Fragment {
+            tag: FragmentTag::V1,
+            kind,
+            dataset: Mention(self.view.base.cid),
+            prev: self.view.chain_end().map(Mention),
+            tally: Tally {
+                number: before.number + 1,
+                bytes: before.bytes + payload.bytes(),
+                ..after
+            },
+            data,
+            body: stored.map(|body| body.own.cid),
+            offsets: stored.map(body::offsets_root),
+            keys: keys.map(|keys| self.out.save(keys)).transpose()?,
+            retry,
+            authority: self.author()?.authority,
+            author: self.signer.did.clone(),
+            created: Time::now().max(self.view.time()),
+            message: note.message,
+            skipped: note.skipped,
+            signature: None,
+        })?)?;
+        self.since.get_or_insert(fragment.created);
+        self.view.tip = Some(Link { cid, fragment });
+        Ok(())
+    }
+
+    /// Makes `table` the next version. Fragments that it has not folded in stay pending.
+    pub(super) fn add_version(&mut self, table: &Table, cause: Cause) -> Result<()> {
+        let parent = self.view.at(self.out.io, &self.view.base.cid, table.compacts)?;
+        let (version, indexes) = self.author()?.version(table, cause, Some(&parent))?;
+        self.change_head(|head| (head.version, head.indexes) = (version, indexes))?;
+        // What overtook the fold was written after the last fragment that it took.
+        self.since = self.view.tip.is_some().then(|| parent.time());
+        Ok(())
+    }
+
+    pub fn compact(&mut self) -> Result<()> {
+        let table = self.view.fold(self.out)?;
+        self.add_version(&table, Cause::new(VersionKind::Compaction, &Note::default()))
+    }
+
+    /// Binds a content index to the present version.
+    pub(super) fn add_content_index(&mut self, keys: &KeyIndex) -> Result<()> {
+        let created = Time::now().max(self.view.time());
+        let index = self.author()?.index(
+            self.view.base.cid,
+            created,
+            IndexKind::Key,
+            self.out.save(keys)?,
+        )?;
+        self.change_head(|head| head.indexes.push(index))
+    }
+
+    /// Adds an entry to the authority chain, which only an owner may.
+    pub fn change_authority(&mut self, change: impl FnOnce(&mut Authority)) -> Result<()> {
+        let (cid, did) = (self.head.authority, &self.signer.did);
+        let present = self.out.io.load::<Authority>(&cid)?;
+        if !present.owners.contains(did) {
+            return Err(Error::NotAllowed(format!(
+                "this store's key, {did}, is not one of the dataset's owners"
+            )));
+        }
+        let mut next = present.next(
+            &cid,
+            did,
+            Point { height: self.view.height(), number: self.view.tally().number },
+        );
+        change(&mut next);
+        let next = self.out.save(&self.signer.sign(next)?)?;
+        self.change_head(|head| head.authority = next)
+    }
+}

@@ -1,0 +1,169 @@
+//! Everything that changes a dataset. Each write is one commit of the store.
+
+mod alter;
+mod append;
+mod change;
+mod compact;
+mod create;
+mod draft;
+mod editor;
+mod import;
+mod judge;
+mod manage;
+mod prune;
+mod requests;
+mod revert;
+mod snapshot;
+
+use cullet_store::{Cid, Stage};
+
+pub use alter::SchemaChange;
+pub(crate) use alter::alter;
+pub(crate) use append::refuse_known_keys;
+pub use create::CreateOptions;
+pub(crate) use draft::Draft;
+use draft::Note;
+pub(crate) use editor::Editor;
+pub use manage::{REMOVAL_GRACE, Removed, Tag};
+pub use prune::{Keep, Pruned};
+pub(crate) use revert::restore;
+pub use snapshot::SnapshotOptions;
+pub(crate) use snapshot::replace_rows;
+
+use crate::error::{Error, Result};
+use crate::head::{Entry, root_name};
+use crate::io::{Io, Out};
+use crate::limits::MAX_MESSAGE_BYTES;
+use crate::report::{Changes, Written};
+use crate::repository::Repository;
+use crate::rows::{ReadNotes, ReadOptions};
+
+/// What every write may say besides its rows.
+#[derive(Clone, Default)]
+pub struct WriteOptions {
+    /// How to read the input.
+    pub read: ReadOptions,
+    /// Kept in the commit.
+    pub message: Option<String>,
+    /// Makes an `append`, `upsert`, `redact` or `apply` safe to retry: for at least
+    /// [`RETRY_WINDOW`](crate::RETRY_WINDOW) the same id and rows change nothing, and the same id
+    /// with other rows is refused.
+    pub id: Option<String>,
+    /// Refuses the write unless this is still the dataset's head. A compaction since does not count.
+    pub expect: Option<Cid>,
+}
+
+impl WriteOptions {
+    fn note(&self, notes: &ReadNotes) -> Result<Note> {
+        if self.message.as_ref().is_some_and(|message| message.len() > MAX_MESSAGE_BYTES) {
+            return Err(Error::Refused(format!(
+                "a message may be at most {MAX_MESSAGE_BYTES} bytes long"
+            )));
+        }
+        Ok(Note { message: self.message.clone(), skipped: notes.skipped_title().to_vec() })
+    }
+}
+
+/// Where the work of a write is done.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Effort {
+    /// Under the writer lock, so that concurrent writes queue and share a sync.
+    Light,
+    /// Outside the lock, and again under it only if another write got in between. So a long write
+    /// rarely holds others up, and is never refused or starved because of them.
+    Heavy,
+    /// Outside the lock, and never committed.
+    DryRun,
+}
+
+impl Effort {
+    fn heavy_unless(dry_run: bool) -> Self {
+        if dry_run { Effort::DryRun } else { Effort::Heavy }
+    }
+}
+
+/// A finished write, before any compaction that it makes due.
+pub(crate) struct Outcome<T> {
+    pub value: T,
+    pub entry: Entry,
+    pub committed: bool,
+}
+
+impl Repository {
+    /// Runs `change` on a draft of `entry`, whose new blocks go to `stage`. Commits nothing.
+    fn rehearse<T>(
+        &self,
+        io: Io<'_>,
+        stage: &Stage,
+        entry: Entry,
+        change: impl FnOnce(&mut Draft<'_>) -> Result<T>,
+    ) -> Result<Outcome<T>> {
+        let out = Out { io, sink: stage, hash: entry.view.table.shape.hash };
+        let before = entry.root;
+        let mut draft = Draft::new(out, self.signer()?, entry);
+        let value = change(&mut draft)?;
+        let entry = draft.finish()?;
+        Ok(Outcome { value, committed: entry.root != before, entry })
+    }
+
+    /// Applies `change` to the dataset `name` as one durable commit, or for a dry run to a draft
+    /// that is then dropped.
+    pub(crate) fn update<T>(
+        &self,
+        name: &str,
+        stage: &Stage,
+        effort: Effort,
+        change: impl Fn(&mut Draft<'_>) -> Result<T>,
+    ) -> Result<Outcome<T>> {
+        let decoded = &self.shared.decoded;
+        let mut prepared = None;
+        if effort != Effort::Light {
+            let entry = self.entry(name)?;
+            let outcome =
+                self.rehearse(Io { blocks: stage, decoded }, stage, entry.clone(), &change)?;
+            if effort == Effort::DryRun {
+                return Ok(Outcome { value: outcome.value, entry, committed: false });
+            }
+            prepared = Some((entry.root, outcome));
+        }
+        self.signer()?;
+        let root_name = root_name(name);
+        self.store().commit(stage, |transaction| {
+            let io = Io { blocks: &*transaction, decoded };
+            let entry = Entry::named(io, name, transaction.root(&root_name)?.as_deref())?;
+            let outcome = match prepared {
+                Some((read, outcome)) if read == entry.root => outcome,
+                _ => self.rehearse(io, stage, entry, &change)?,
+            };
+            if outcome.committed {
+                transaction.set_root(&root_name, Some(&outcome.entry.root.encode()?));
+            }
+            Ok(outcome)
+        })
+    }
+
+    /// Reports a write, after the compaction that it may have made due.
+    fn conclude(
+        &self,
+        name: &str,
+        outcome: Outcome<Option<Changes>>,
+        notes: &ReadNotes,
+    ) -> Written {
+        let Outcome { value: changes, entry, committed } = outcome;
+        let mut written =
+            Written { status: (&entry.view).into(), changes, committed, notices: notes.messages() };
+        if committed && self.compacts_on_write && entry.is_due() {
+            // The write is durable whatever happens here, so a failure is only a notice.
+            match self.compact_unless_under_way(name) {
+                Ok(Some(after)) if after.view.tally() == entry.view.tally() => {
+                    written.status = (&after.view).into()
+                }
+                Ok(_) => {}
+                Err(error) => written
+                    .notices
+                    .push(format!("the rows are stored, but compaction failed: {error}")),
+            }
+        }
+        written
+    }
+}
