@@ -1,0 +1,97 @@
+//! The files that commands read and write. `-` is standard input or output.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use cullet_fragments::Error;
+use cullet_fragments::rows::Input;
+
+use crate::failure::{Failure, Result};
+use crate::print::stdout;
+use crate::progress::Progress;
+
+/// Schemas and descriptions are read whole, and must fit in a block.
+const MAX_DOCUMENT_BYTES: usize = cullet_store::MAX_WRITTEN_BLOCK;
+
+pub fn is_standard(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// Rows to be read, with a progress bar.
+pub fn input(path: &Path) -> Result<Input<'static>> {
+    if is_standard(path) {
+        return Ok(Input::reader("standard input", io::stdin()));
+    }
+    let input = Input::path(path).map_err(Error::from)?;
+    let progress = Progress::new(input.size());
+    Ok(input.with_progress(Arc::new(move |bytes| progress.reach(bytes))))
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Failure {
+    Failure::io(&format!("read {}", path.display()), error)
+}
+
+pub fn reader(path: &Path) -> Result<Box<dyn Read + Send>> {
+    if is_standard(path) {
+        return Ok(Box::new(io::stdin()));
+    }
+    Ok(Box::new(File::open(path).map_err(|error| unreadable(path, &error))?))
+}
+
+/// A whole file of at most `limit` bytes.
+pub fn small(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader(path)?
+        .take(limit as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| unreadable(path, &error))?;
+    if bytes.len() > limit {
+        return Err(Failure::Refused(format!(
+            "{} is larger than the limit of {limit} bytes",
+            path.display()
+        )));
+    }
+    Ok(bytes)
+}
+
+/// A JSON document, such as a schema.
+pub fn document(path: &Path) -> Result<String> {
+    String::from_utf8(small(path, MAX_DOCUMENT_BYTES)?).map_err(|_| {
+        Failure::Refused(format!("{} is not UTF-8 text; save it as UTF-8", path.display()))
+    })
+}
+
+/// Lets `write` fill the file `path`, which gets its name only once it is whole.
+pub fn write_whole<T>(
+    path: Option<&Path>,
+    size: Option<u64>,
+    write: impl FnOnce(&mut (dyn Write + Send)) -> cullet_fragments::Result<T>,
+) -> Result<T> {
+    let fill = |out: &mut (dyn Write + Send)| {
+        let value = write(out)?;
+        out.flush()?;
+        Ok(value)
+    };
+    let Some(path) = path else { return fill(&mut stdout()?) };
+    let unwritable = |error: io::Error| Failure::io(&format!("write {}", path.display()), &error);
+    let watched = |file| BufWriter::with_capacity(256 << 10, Progress::new(size).watch(file));
+    let existing = fs::metadata(path).ok();
+    if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+        // A pipe or a device cannot be replaced.
+        return fill(&mut watched(File::options().write(true).open(path).map_err(unwritable)?));
+    }
+    let target =
+        fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(unwritable)?;
+    let permissions =
+        existing.map_or(Permissions::from_mode(0o666), |existing| existing.permissions());
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".cullet-export-").permissions(permissions);
+    let (file, partial) =
+        builder.tempfile_in(target.parent().unwrap_or(&target)).map_err(unwritable)?.into_parts();
+    let value = fill(&mut watched(file))?;
+    partial.persist(&target).map_err(|error| unwritable(error.error))?;
+    Ok(value)
+}

@@ -1,0 +1,236 @@
+//! Commands that look around.
+
+use std::io::{self, Write};
+
+use clap::{ArgGroup, Args};
+use cullet_fragments::{Commit, DiffSummary, Error, RowDiff};
+use indicatif::DecimalBytes;
+
+use crate::Context;
+use crate::failure::{Failure, Result};
+use crate::print::{Lines, changes, count, notice, stdout};
+
+#[derive(Args)]
+pub struct List {
+    /// List the removed datasets that can still be brought back
+    #[arg(long)]
+    removed: bool,
+}
+
+impl List {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let repository = context.open()?;
+        if self.removed {
+            return context.report(&repository.removed()?, |lines, removed| {
+                removed.iter().try_for_each(|gone| {
+                    lines.line(format_args!("{}  until {}", gone.name, gone.until))
+                })
+            });
+        }
+        // One damaged dataset must not hide the others.
+        let (mut datasets, mut failure) = (Vec::new(), None);
+        for name in repository.names()? {
+            match repository.state(&name).and_then(|state| state.describe()) {
+                Ok(description) => datasets.push(description),
+                Err(Error::NotFound(_)) => {}
+                Err(error) => {
+                    notice(format_args!("{name} cannot be read"));
+                    failure = Some(Failure::from(error));
+                }
+            }
+        }
+        context.report(&datasets, |lines, datasets| {
+            let width = datasets
+                .iter()
+                .flat_map(|dataset| &dataset.name)
+                .map(|name| name.chars().count())
+                .max()
+                .unwrap_or(0);
+            datasets.iter().try_for_each(|dataset| {
+                let (name, status) = (dataset.name.as_deref().unwrap_or_default(), &dataset.status);
+                let (rows, size) =
+                    (count(status.rows, "row"), DecimalBytes(dataset.bytes).to_string());
+                let title = dataset.meta.text("title").unwrap_or_default();
+                lines.line(format_args!(
+                    "{name:width$}  {rows:>16}  {size:>10}  version {:<4} {title}",
+                    status.height
+                ))
+            })
+        })?;
+        failure.map_or(Ok(()), Err)
+    }
+}
+
+#[derive(Args)]
+pub struct Show {
+    /// The state to describe
+    #[arg(value_name = "REF")]
+    reference: String,
+}
+
+impl Show {
+    pub fn run(self, context: &Context) -> Result<()> {
+        context.report(&context.open()?.state(&self.reference)?.describe()?, |lines, shown| {
+            shown.name.iter().try_for_each(|name| lines.field("name", name))?;
+            lines.status(&shown.status)?;
+            lines.field("size", DecimalBytes(shown.bytes))?;
+            super::describe::shape(lines, shown)?;
+            lines.field("author", &shown.author)?;
+            lines.field("created", shown.created)?;
+            shown.meta.fields().into_iter().try_for_each(|(name, value)| lines.field(name, value))
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct Log {
+    /// The state whose history to list
+    #[arg(value_name = "REF")]
+    reference: String,
+    /// List at most this many
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
+    /// Leave out the fragments
+    #[arg(long)]
+    versions: bool,
+}
+
+fn commit_lines(lines: &mut Lines, commit: &Commit) -> io::Result<()> {
+    let number = commit
+        .height
+        .map_or(format!("fragment {}", commit.number), |height| format!("version {height}"));
+    lines.line(format_args!("{}  {number}, {}", commit.cid, commit.kind))?;
+    lines.line(format_args!("    {} by {}", commit.created, commit.author))?;
+    commit
+        .message
+        .iter()
+        .flat_map(|message| message.lines())
+        .try_for_each(|line| lines.line(format_args!("    {line}")))
+}
+
+impl Log {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let state = context.open()?.state(&self.reference)?;
+        let commits = state.log().filter(|commit| {
+            !self.versions || !commit.as_ref().is_ok_and(|commit| commit.height.is_none())
+        });
+        let commits = commits.take(self.limit.unwrap_or(usize::MAX));
+        if context.json {
+            // Streamed, since a log may have millions of entries.
+            let mut out = stdout()?;
+            out.write_all(b"[")?;
+            for (index, commit) in commits.enumerate() {
+                out.write_all(if index > 0 { b",\n" } else { b"" })?;
+                serde_json::to_writer(&mut out, &commit?).map_err(io::Error::from)?;
+            }
+            out.write_all(b"]\n")?;
+            return Ok(out.flush()?);
+        }
+        let mut lines = Lines::open()?;
+        for commit in commits {
+            let commit = commit?;
+            commit_lines(&mut lines, &commit)?;
+            let counts =
+                commit.changes.map(|counts| format!("; {}", changes(&counts))).unwrap_or_default();
+            lines.line(format_args!("    {}{counts}", count(commit.rows, "row")))?;
+        }
+        Ok(lines.finish()?)
+    }
+}
+
+#[derive(Args)]
+#[command(after_help = "Example: cullet diff oil@3 oil")]
+pub struct Diff {
+    /// The older state
+    #[arg(value_name = "REF")]
+    from: String,
+    /// The newer state
+    #[arg(value_name = "REF")]
+    to: String,
+    /// Show at most this many rows; 0 gives the counts alone
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
+}
+
+fn summary_lines(lines: &mut Lines, summary: &DiffSummary) -> io::Result<()> {
+    lines.line(changes(&summary.changes))?;
+    let columns = summary.columns.iter().map(|column| ("column", &column.from, &column.to));
+    for (name, from, to) in
+        columns.chain(summary.fields.iter().map(|field| (&*field.name, &field.from, &field.to)))
+    {
+        match (from, to) {
+            (Some(from), Some(to)) => lines.line(format_args!("~ {name}: {from} -> {to}"))?,
+            (Some(from), None) => lines.line(format_args!("- {name}: {from}"))?,
+            (None, to) => {
+                lines.line(format_args!("+ {name}: {}", to.as_deref().unwrap_or_default()))?
+            }
+        }
+    }
+    Ok(())
+}
+
+fn row_lines(lines: &mut Lines, row: &RowDiff) -> io::Result<()> {
+    let position = row.position;
+    match row.change {
+        "added" => lines.line(format_args!("+ row {position}: {}", row.row)),
+        "removed" => lines.line(format_args!("- row {position}: {}", row.row)),
+        _ => {
+            lines.line(format_args!("~ row {position}, key {}", row.key.join(", ")))?;
+            row.cells.iter().try_for_each(|cell| {
+                let [from, to] = [&cell.from, &cell.to]
+                    .map(|value| value.as_ref().map_or("(absent)", |value| value.get()));
+                lines.line(format_args!("    {}: {from} -> {to}", cell.column))
+            })
+        }
+    }
+}
+
+impl Diff {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let repository = context.open()?;
+        let (from, to) = (repository.state(&self.from)?, repository.state(&self.to)?);
+        let limit = self.limit.unwrap_or(usize::MAX);
+        if context.json {
+            return super::files::write_whole(None, None, |out| from.write_diff(&to, limit, out));
+        }
+        let mut lines = Lines::open()?;
+        from.diff(&to, |summary, rows| {
+            summary_lines(&mut lines, summary).map_err(Error::Output)?;
+            rows.take(limit).try_for_each(|row| row_lines(&mut lines, &row?).map_err(Error::Output))
+        })?;
+        Ok(lines.finish()?)
+    }
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("which").required(true), after_help = "Example: cullet history oil --key 2025-10-13")]
+pub struct History {
+    /// The state to look back from
+    #[arg(value_name = "REF")]
+    reference: String,
+    /// The row's key, which may since have been removed: one value for each of its columns
+    #[arg(long, value_name = "V", group = "which", num_args = 1.., allow_negative_numbers = true)]
+    key: Vec<String>,
+    /// The row's number, counted from 0
+    #[arg(long, value_name = "N", group = "which")]
+    row: Option<u64>,
+}
+
+impl History {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let state = context.open()?.state(&self.reference)?;
+        let events = self
+            .row
+            .map_or_else(|| state.history_of_key(&self.key), |row| state.history_of_row(row))?;
+        context.report(&events, |lines, events| {
+            events.iter().try_for_each(|event| {
+                match &event.commit {
+                    Some(commit) => commit_lines(lines, commit)?,
+                    None => lines.line("before the history that is held")?,
+                }
+                let row = event.row.as_ref().map_or("", |row| row.get());
+                lines.line(format_args!("    {} (delta {}) {row}", event.change, event.delta))
+            })
+        })
+    }
+}

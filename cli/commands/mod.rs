@@ -1,0 +1,102 @@
+//! The commands. Each module holds the arguments and the adapter of a few related ones.
+
+mod blocks;
+mod describe;
+mod export;
+mod files;
+mod look;
+mod manage;
+mod upkeep;
+mod write;
+
+use clap::Subcommand;
+
+use crate::Context;
+use crate::failure::Result;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Make a store and its signing key
+    Init(upkeep::Init),
+    /// Import a file as the first version of a dataset
+    Create(write::Create),
+    /// Add rows
+    Append(write::Append),
+    /// Add or replace rows by key
+    Upsert(write::Edit),
+    /// Remove rows that a file quotes in full
+    Redact(write::Edit),
+    /// Make a file the whole new state
+    Snapshot(write::Snapshot),
+    /// Apply Bloklinx records
+    Apply(write::Apply),
+    /// Print rows by number or key
+    Get(export::Get),
+    /// Write a whole state as a file or a CAR archive
+    Export(export::Export),
+    /// List the datasets
+    List(look::List),
+    /// Describe a state
+    Show(look::Show),
+    /// List versions and fragments, newest first
+    Log(look::Log),
+    /// Compare two states
+    Diff(look::Diff),
+    /// Show every change of one row
+    History(look::History),
+    /// Show or change a dataset's description
+    Meta(describe::Describe),
+    /// Show or change the columns, types and key
+    Schema(describe::Alter),
+    /// Name a state, or list the names
+    Tag(manage::Tag),
+    /// Bring an earlier state back as a new version
+    Revert(manage::Revert),
+    /// Give a dataset another name
+    Rename(manage::Rename),
+    /// Remove a dataset, or undo that
+    Remove(manage::Remove),
+    /// Show or change when a dataset is compacted
+    Config(manage::Config),
+    /// Fold pending fragments into a new version
+    Compact(upkeep::Compact),
+    /// Check hashes, signatures, authority, indexes and every step of history
+    Verify(upkeep::Verify),
+    /// Store and read single blocks
+    #[command(subcommand)]
+    Block(blocks::Block),
+    /// Print the token that HTTP clients write with
+    Token,
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<()> {
+        match self {
+            Command::Init(command) => command.run(context),
+            Command::Create(command) => command.run(context),
+            Command::Append(command) => command.run(context),
+            Command::Upsert(command) => command.run(context, cullet_fragments::Repository::upsert),
+            Command::Redact(command) => command.run(context, cullet_fragments::Repository::redact),
+            Command::Snapshot(command) => command.run(context),
+            Command::Apply(command) => command.run(context),
+            Command::Get(command) => command.run(context),
+            Command::Export(command) => command.run(context),
+            Command::List(command) => command.run(context),
+            Command::Show(command) => command.run(context),
+            Command::Log(command) => command.run(context),
+            Command::Diff(command) => command.run(context),
+            Command::History(command) => command.run(context),
+            Command::Meta(command) => command.run(context),
+            Command::Schema(command) => command.run(context),
+            Command::Tag(command) => command.run(context),
+            Command::Revert(command) => command.run(context),
+            Command::Rename(command) => command.run(context),
+            Command::Remove(command) => command.run(context),
+            Command::Config(command) => command.run(context),
+            Command::Compact(command) => command.run(context),
+            Command::Verify(command) => command.run(context),
+            Command::Block(command) => command.run(context),
+            Command::Token => upkeep::token(context),
+        }
+    }
+}
