@@ -139,6 +139,10 @@ impl Shared {
                 Some(locks) => locks,
                 None => [self.directory.lock_file("queue")?, self.directory.lock_file("writer")?],
             };
+            if !log.clean {
+                // It may still be held from a failed write, and the turnstile must not be awaited with it.
+                locks[1].unlock()?;
+            }
             locks[0].lock()?;
             locks[1].lock()?;
             locks[0].unlock()?;
@@ -229,12 +233,12 @@ impl Shared {
             let outcome = outcome.map_err(Arc::new);
             queue.syncing = None;
             if outcome.is_err() {
+                let in_doubt = self.is_in_doubt();
+                for (rank, pending) in queue.pending.drain(..).enumerate() {
+                    pending.batch.packs.keep(rank < members && in_doubt);
+                }
                 // What ran after this group rests on it. Nothing more runs until the log is checked.
                 writer.current.store(false, Ordering::Release);
-                let in_doubt = writer.log.lock().appender.is_stopped();
-                for (rank, pending) in queue.pending.drain(..).enumerate() {
-                    pending.batch.packs.keep(rank < members && (in_doubt || self.may_be_whole()));
-                }
                 let next = std::mem::take(&mut queue.filling).ticket;
                 let _ = next.outcome.set(outcome.clone());
                 next.wake.notify_all();
@@ -249,8 +253,9 @@ impl Shared {
     }
 
     /// A write that reports failure may still have left a whole frame, which the next writer adopts.
-    fn may_be_whole(&self) -> bool {
-        !matches!(self.index.catch_up(false), Ok(Step::End | Step::Torn))
+    pub fn is_in_doubt(&self) -> bool {
+        self.writer.log.lock().appender.is_stopped()
+            || !matches!(self.index.catch_up(false), Ok(Step::End | Step::Torn))
     }
 }
 
@@ -339,13 +344,5 @@ impl Store {
         batch.copy_records_to(&mut queue.filling.records);
         queue.pending.push(Arc::new(Pending { roots, batch }));
         Ok(Some(queue.filling.ticket.clone()))
-    }
-
-    /// Upkeep that is due. The commit is durable by now, so a failure here is not its failure, and
-    /// the work is tried again later.
-    fn tidy(&self) {
-        if self.0.index.view().is_due() {
-            let _ = self.0.index.checkpoint(false);
-        }
     }
 }

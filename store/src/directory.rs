@@ -325,7 +325,7 @@ impl Directory {
     }
 }
 
-fn format_text(Options { hash, compression }: Options, salt: u64) -> String {
+pub(crate) fn format_text(Options { hash, compression }: Options, salt: u64) -> String {
     let body = format!(
         "cullet store {VERSION}\nhash {hash}\ncompression {compression}\nsalt {salt:016x}\n"
     );

@@ -10,17 +10,25 @@ mod commit;
 mod directory;
 pub mod disk;
 mod error;
+mod fsck;
+#[doc(hidden)]
+#[cfg(feature = "simulation")]
+pub mod fuzz;
 mod hash;
 mod index;
 mod log;
+mod merge;
 mod pack;
 pub mod parallel;
 mod pin;
 mod place;
 mod record;
+#[cfg(feature = "simulation")]
+pub mod sim;
 mod stage;
 mod store;
 mod transaction;
+mod upkeep;
 mod walk;
 
 pub use bytes::Bytes;
@@ -28,11 +36,13 @@ pub use cid::Cid;
 pub use directory::{Compression, Options};
 pub use disk::Disk;
 pub use error::{Error, Result};
+pub use fsck::{DamagedFile, FsckReport};
 pub use hash::Hash;
 pub use pin::Pin;
 pub use stage::Stage;
 pub use store::{BlockStat, Blocks, Store};
 pub use transaction::Transaction;
+pub use upkeep::{GcReport, Marks, References};
 
 /// The largest block that Cullet makes itself, so that every IPFS node can pass it on.
 pub const MAX_WRITTEN_BLOCK: usize = 1 << 20;

@@ -198,3 +198,7 @@ pub(crate) fn records(file: &Handle) -> Result<Vec<(Header, u32)>> {
         }
     }
 }
+
+pub(crate) fn has_magic(file: &Handle) -> Result<bool> {
+    Ok(file.read_from(0, MAGIC.len() as u64)? == MAGIC)
+}

@@ -229,3 +229,15 @@ pub(crate) fn holds(source: &dyn Source, place: Place, key: &Key, block: &[u8]) 
     })?;
     Ok(sound == Some(true))
 }
+
+/// Checks every byte of the record at `place`. `block` is scratch space.
+pub(crate) fn is_sound(
+    source: &dyn Source,
+    place: Place,
+    expected: impl FnOnce(&Header) -> bool,
+    block: &mut Vec<u8>,
+) -> Result<bool> {
+    block.clear();
+    Ok(with_stored(source, place, |header, body| expected(&header) && header.unpack(body, block))?
+        == Some(true))
+}

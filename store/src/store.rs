@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::Path;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -54,6 +55,8 @@ pub(crate) struct Shared {
     pub directory: Arc<Directory>,
     pub index: Index,
     pub writer: Writer,
+    /// The segment and the number of packs when upkeep was last considered.
+    pub tidied: AtomicU64,
     /// Each block is kept with the count of removals when it was read, and is stale after another.
     cache: OnceLock<quick_cache::sync::Cache<Key, (u64, Bytes), BySize>>,
 }
@@ -91,7 +94,8 @@ impl Store {
     pub(crate) fn load(directory: Arc<Directory>, checkpoints: Checkpoints) -> Result<Store> {
         let (index, end, claimed) = Index::open(&directory, checkpoints)?;
         let writer = Writer::new(&directory);
-        let shared = Shared { directory, index, writer, cache: OnceLock::new() };
+        let shared =
+            Shared { directory, index, writer, tidied: AtomicU64::new(0), cache: OnceLock::new() };
         shared.recover_on_open(&end, claimed)?;
         Ok(Store(Arc::new(shared)))
     }
@@ -190,6 +194,12 @@ impl Shared {
             }
             all = true;
         }
+    }
+
+    /// Whether the record at `place` is a copy of the block with every byte as it should be.
+    pub fn is_sound(&self, place: Place, key: &Key) -> Result<bool> {
+        let Some(file) = if_found(self.directory.reader(place.file))? else { return Ok(false) };
+        record::is_sound(&*file, place, |header| header.key == *key, &mut Vec::new())
     }
 
     fn cached(&self, key: &Key) -> Option<Bytes> {

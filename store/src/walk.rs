@@ -10,7 +10,6 @@ use crate::{Blocks, Result, codec};
 pub(crate) struct Walk<'a> {
     blocks: &'a dyn Blocks,
     stack: Vec<Cid>,
-    /// A hash of each CID, which takes a third of the room.
     seen: HashSet<[u8; 32]>,
     block: Vec<u8>,
 }
@@ -23,7 +22,7 @@ impl<'a> Walk<'a> {
 
     pub fn next(&mut self) -> Result<Option<Cid>> {
         while let Some(cid) = self.stack.pop() {
-            if !self.seen.insert(blake3::hash(&cid.to_bytes()).into()) {
+            if !self.seen.insert(short_name(&cid)) {
                 continue;
             }
             if !codec::is_leaf(cid.codec()) {
@@ -35,4 +34,9 @@ impl<'a> Walk<'a> {
         }
         Ok(None)
     }
+}
+
+/// Stands for a CID in a set, in a third of the room.
+pub(crate) fn short_name(cid: &Cid) -> [u8; 32] {
+    blake3::hash(&cid.to_bytes()).into()
 }

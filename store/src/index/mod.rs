@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
-use crate::directory::{Directory, INDEX, LOG};
-use crate::log::{Frame, Position, Reader, Step, is_base};
+use crate::directory::{Directory, INDEX};
+use crate::log::{Frame, Position, Reader, Step, first_position};
 use crate::{Error, Result};
 use run::{Run, Span};
-pub(crate) use view::View;
+pub(crate) use view::{Files, View};
 
 pub(crate) struct Index {
     directory: Arc<Directory>,
@@ -130,9 +130,14 @@ impl Index {
     }
 
     /// Writes the tail to a checkpoint if it is long, or with `whole` rewrites all checkpoints as
-    /// one. Does nothing while another thread or process is at it.
+    /// one. Only the latter waits if another thread or process is at it.
     pub fn checkpoint(&self, whole: bool) -> Result<()> {
-        let Some(_lock) = self.directory.try_lock(INDEX)? else { return Ok(()) };
+        let lock = if whole {
+            Some(self.directory.lock(INDEX)?)
+        } else {
+            self.directory.try_lock(INDEX)?
+        };
+        let Some(lock) = lock else { return Ok(()) };
         let ours = self.view().checkpointed();
         if spans(&self.directory)?.iter().any(|span| span.to > ours) {
             self.reload(&mut self.reader.lock(), Checkpoints::Use)?;
@@ -155,7 +160,7 @@ impl Index {
                 self.reload(&mut reader, Checkpoints::Use)
             }
             Err(Error::Index(_)) => {
-                drop(_lock);
+                drop(lock);
                 self.reload(&mut self.reader.lock(), Checkpoints::Ignore)
             }
             Err(error) => {
@@ -175,10 +180,10 @@ pub(crate) fn shortened(directory: &Directory, end: Position) -> Error {
     }
 }
 
-/// Where a replay of the whole log starts: at the newest base, if there is one.
-pub(crate) fn first_position(directory: &Directory) -> Result<Position> {
-    let segments = directory.files_in(LOG)?.into_iter().filter_map(|id| id.as_segment());
-    Ok(segments.rev().find(|number| is_base(*number)).map_or(Position::FIRST, Position::start_of))
+/// How far the log once went, by the names of the checkpoints that this store wrote.
+pub(crate) fn furthest_checkpoint(directory: &Directory) -> Result<Position> {
+    let genuine = spans(directory)?.into_iter().filter(|span| span.is_genuine(directory));
+    Ok(genuine.map(|span| span.to).max().unwrap_or_default())
 }
 
 fn spans(directory: &Directory) -> Result<Vec<Span>> {

@@ -56,6 +56,12 @@ impl Span {
         directory.path.join(INDEX).join(self.name())
     }
 
+    pub fn is_genuine(self, directory: &Directory) -> bool {
+        (directory.open_file(self.path(directory), Mode::Read))
+            .and_then(|file| Checked::new(file, self.seed(directory)))
+            .is_ok_and(|file| redb::StorageBackend::read(&file, 0, &mut [0]).is_ok())
+    }
+
     /// Ties the pages to this store and this span, so that no other file can stand in.
     fn seed(self, directory: &Directory) -> u64 {
         xxh3_64_with_seed(self.name().as_bytes(), directory.salt)

@@ -11,6 +11,7 @@ use crate::Result;
 use crate::directory::{Directory, INDEX};
 use crate::error::if_found;
 use crate::log::{Change, Frame, Position};
+use crate::merge::{Stream, merge};
 use crate::pack::{self, Pack};
 use crate::place::{FileId, Located, Place, Places};
 
@@ -255,13 +256,16 @@ impl Snapshot {
             weight += self.runs[kept].weight;
         }
         let (kept, merged) = self.runs.split_at(kept);
+        if kept.last().is_some_and(|run| run.span.to == self.end) {
+            return Ok(kept.to_vec());
+        }
 
         let mut sources: Vec<Stream<'_, u64, Place>> = Vec::new();
         sources.extend(sorted.iter().map(|part| Box::new(part.iter().copied().map(Ok)) as _));
         for run in merged {
             sources.push(Box::new(run.blocks()?));
         }
-        let blocks = merge(sources, false)?
+        let blocks = merge(sources, false)
             .filter(|e| !matches!(e, Ok((_, p)) if !self.files.contains(p.file)));
         let roots = merged_roots(merged, &self.roots, "")?
             .filter(|root| !(kept.is_empty() && matches!(root, Ok((_, None)))));
@@ -278,8 +282,6 @@ impl Snapshot {
     }
 }
 
-type Stream<'a, K, V> = Box<dyn Iterator<Item = Result<(K, V)>> + 'a>;
-
 fn merged_roots<'a>(
     runs: &'a [Arc<Run>],
     tail: &'a BTreeMap<String, Option<Bytes>>,
@@ -291,32 +293,6 @@ fn merged_roots<'a>(
     for run in runs.iter().rev() {
         sources.push(Box::new(run.roots_from(prefix)?));
     }
-    Ok(merge(sources, true)?
+    Ok(merge(sources, true)
         .take_while(move |root| !matches!(root, Ok((n, _)) if !n.starts_with(prefix))))
-}
-
-/// Merges sorted streams. With `unique`, a key is taken only from the first stream that has it.
-fn merge<'a, K: Ord + 'a, V: 'a>(
-    sources: Vec<Stream<'a, K, V>>,
-    unique: bool,
-) -> Result<impl Iterator<Item = Result<(K, V)>> + 'a> {
-    fn pair<'a, K: Ord + 'a, V: 'a>(
-        mut sources: Vec<Stream<'a, K, V>>,
-        unique: bool,
-    ) -> Stream<'a, K, V> {
-        if sources.len() <= 1 {
-            return sources.pop().unwrap_or_else(|| Box::new(std::iter::empty()));
-        }
-        let mut right = pair(sources.split_off(sources.len() / 2), unique).peekable();
-        let mut left = pair(sources, unique).peekable();
-        Box::new(std::iter::from_fn(move || match (left.peek(), right.peek()) {
-            (None, _) | (_, Some(Err(_))) => right.next(),
-            (Some(Ok((a, _))), Some(Ok((b, _)))) if b < a => right.next(),
-            (Some(Ok((a, _))), Some(Ok((b, _)))) if unique && a == b => {
-                right.next().and(left.next())
-            }
-            _ => left.next(),
-        }))
-    }
-    Ok(pair(sources, unique))
 }

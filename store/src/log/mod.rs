@@ -5,11 +5,13 @@
 //! odd-numbered segment is a base: it restates the roots and packs, so older segments can go.
 
 mod append;
+mod base;
 mod frame;
 mod read;
 
 pub(crate) use append::Appender;
-pub(crate) use frame::{Change, Frame};
+pub(crate) use base::{first_position, restate, write_base};
+pub(crate) use frame::{Change, Frame, Stored};
 pub(crate) use read::{Reader, Step};
 
 /// A place in the log, between frames.

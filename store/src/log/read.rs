@@ -62,6 +62,30 @@ impl Reader {
         }
     }
 
+    /// Moves past damage to the next sound frame of this segment, or else to the next segment.
+    pub fn skip_damage(&mut self) {
+        let (salt, start) = (self.directory.salt, self.position);
+        let rest =
+            self.file().and_then(|file| file.read_from(start.offset.into(), u32::MAX.into()));
+        let rest = rest.unwrap_or_default();
+        let next = (1..rest.len()).find(|at| Frame::starts(salt, &rest[*at..], start.plus(*at)));
+        *self =
+            Reader::new(&self.directory, next.map_or(start.next_segment(), |at| start.plus(at)));
+    }
+
+    /// The next frame, which is known to be durable.
+    pub fn expect_frame(&mut self) -> Result<Frame> {
+        match self.step(true)? {
+            Step::Durable(frame) => Ok(frame),
+            // Its seal has been damaged since it was seen.
+            Step::Unsealed(frame) => {
+                self.skip(&frame);
+                Ok(frame)
+            }
+            _ => Err(crate::index::shortened(&self.directory, self.position)),
+        }
+    }
+
     /// Looks at the next frame. Zeros in place of its head mean the end, unless `thorough` asks
     /// for a look at what follows them, where a power cut or damage may have left more.
     pub fn step(&mut self, thorough: bool) -> Result<Step> {

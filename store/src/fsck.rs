@@ -1,0 +1,231 @@
+//! Checks every stored byte, from the log and the packs alone.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cid::Cid;
+use parking_lot::Mutex;
+
+use crate::directory::{Directory, LOG, PACKS, TORN};
+use crate::disk::{Disk, LocalDisk};
+use crate::index::{Checkpoints, Files, furthest_checkpoint, shortened};
+use crate::log::{Reader, Step, Stored, first_position};
+use crate::place::FileId;
+use crate::record::{self, Header};
+use crate::{Error, Result, Store, pack, parallel, upkeep};
+
+const BATCH: usize = 64;
+
+/// What [`Store::fsck`] found.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FsckReport {
+    /// Stored copies of blocks that were checked.
+    pub blocks: u64,
+    /// Their size, before compression.
+    pub bytes: u64,
+    /// Blocks with no sound copy, under the codec that they were stored with. Putting one again heals it.
+    pub damaged_blocks: Vec<Cid>,
+    /// Damage to the structure of files.
+    pub damaged_files: Vec<DamagedFile>,
+    /// Damaged copies of blocks that also have a sound one. Collection removes them.
+    pub replaced_blocks: u64,
+    /// Files that hold the bytes of commits which a crash interrupted. They may be deleted.
+    pub set_aside: Vec<PathBuf>,
+    /// False if the store is read-only, or if its log is damaged, when the old index is worth more.
+    pub index_rebuilt: bool,
+}
+
+/// A place where a file is not as it was written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DamagedFile {
+    /// The file.
+    pub path: PathBuf,
+    /// Where the damaged structure starts.
+    pub offset: u64,
+    /// What is wrong.
+    pub reason: String,
+}
+
+impl FsckReport {
+    /// Whether nothing is damaged.
+    pub fn is_clean(&self) -> bool {
+        self.damaged_blocks.is_empty() && self.damaged_files.is_empty()
+    }
+
+    /// Notes an error that means damage, and passes on any other.
+    fn note(&mut self, error: Error) -> Result<()> {
+        const EIO: i32 = 5;
+        self.damaged_files.push(match error {
+            Error::DamagedFile { path, offset, reason } => {
+                DamagedFile { path, offset, reason: reason.into() }
+            }
+            Error::Io { path, .. } if error.is_not_found() => {
+                DamagedFile { path, offset: 0, reason: "the file is missing".into() }
+            }
+            Error::Io { path, cause, .. } if cause.raw_os_error() == Some(EIO) => {
+                DamagedFile { path, offset: 0, reason: cause.to_string() }
+            }
+            other => return Err(other),
+        });
+        Ok(())
+    }
+}
+
+struct Check {
+    directory: Arc<Directory>,
+    report: FsckReport,
+    files: Files,
+    bad: Vec<(FileId, Header)>,
+}
+
+impl Store {
+    /// Checks every byte of the log and the packs, and builds the index anew without reading the
+    /// old one. It works on a store that [`Store::open`] refuses, and cuts no damage away.
+    pub fn fsck(path: &Path) -> Result<FsckReport> {
+        Store::fsck_on(Arc::new(LocalDisk), path)
+    }
+
+    /// Like [`Store::fsck`], on any disk.
+    pub fn fsck_on(disk: Arc<dyn Disk>, path: &Path) -> Result<FsckReport> {
+        let mut report = FsckReport::default();
+        let directory = match Directory::open(disk, path) {
+            Ok(directory) => Arc::new(directory),
+            Err(error) => return report.note(error).map(|()| report),
+        };
+        // Keeps collection and folding from taking files away in the meantime.
+        let _lock = match directory.lock(upkeep::LOCK) {
+            Err(error) if error.is_read_only() => None,
+            lock => Some(lock?),
+        };
+        let mut check = Check {
+            directory: directory.clone(),
+            report,
+            files: Files::default(),
+            bad: Vec::new(),
+        };
+        check.log()?;
+        let log_is_sound = check.report.damaged_files.is_empty();
+        // A damaged log may not name every pack, nor every pack that is gone.
+        let packs = if log_is_sound {
+            check.files.packs.keys().copied().collect()
+        } else {
+            directory.files_in(PACKS)?
+        };
+        for id in packs {
+            check.pack(id).or_else(|error| check.report.note(error))?;
+        }
+
+        let Check { mut report, files, bad, .. } = check;
+        let store = log_is_sound
+            .then(|| Store::load(directory.clone(), Checkpoints::Ignore))
+            .transpose()?;
+        report.index_rebuilt =
+            store.as_ref().is_some_and(|store| store.0.index.checkpoint(true).is_ok());
+        let (mut damaged, mut places) = (HashMap::new(), Vec::new());
+        for (_, header) in bad.iter().filter(|(id, _)| !log_is_sound || files.contains(*id)) {
+            let mut replaced = false;
+            if let Some(Store(shared)) = &store {
+                shared.places(&header.key, true, &mut places)?;
+                replaced = places
+                    .iter()
+                    .any(|place| shared.is_sound(*place, &header.key).unwrap_or(false));
+            }
+            report.replaced_blocks += u64::from(replaced);
+            damaged.extend((!replaced).then(|| (header.key, header.cid())));
+        }
+        report.damaged_blocks = damaged.into_values().collect();
+        report.damaged_blocks.sort_unstable();
+        let torn = directory.list(TORN)?.into_iter().filter(|name| !name.starts_with('.'));
+        report.set_aside = torn.map(|name| path.join(TORN).join(name)).collect();
+        report.set_aside.sort_unstable();
+        Ok(report)
+    }
+}
+
+impl Check {
+    fn log(&mut self) -> Result<()> {
+        let directory = self.directory.clone();
+        let claimed = furthest_checkpoint(&directory)?;
+        let last = directory.files_in(LOG)?.last().and_then(|id| id.as_segment()).unwrap_or(0);
+        let mut reader = Reader::new(&directory, first_position(&directory)?);
+        let mut records = Vec::new();
+        loop {
+            let segment = reader.position().segment;
+            let frame = match reader.step(true) {
+                Ok(Step::Durable(frame)) => Some(frame),
+                Ok(Step::Unsealed(frame)) => {
+                    reader.skip(&frame);
+                    Some(frame)
+                }
+                Ok(Step::End | Step::Torn) => {
+                    // Segments are made one ahead at most, so any further one follows a gap.
+                    let gap = last > reader.position().next_segment().segment;
+                    if gap || reader.position() < claimed {
+                        self.report.note(shortened(&directory, reader.position()))?;
+                    }
+                    return self.records(FileId::segment(segment), &records);
+                }
+                Err(error) => {
+                    self.report.note(error)?;
+                    reader.skip_damage();
+                    None
+                }
+            };
+            let broken = frame.is_none();
+            if let Some(frame) = frame {
+                for change in &frame.changes {
+                    self.files.apply(change);
+                }
+                records.extend(frame.records);
+            }
+            if reader.position().segment != segment {
+                self.records(FileId::segment(segment), &std::mem::take(&mut records))?;
+                if broken && reader.position().segment > last {
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    fn pack(&mut self, id: FileId) -> Result<()> {
+        let file = self.directory.reader(id)?;
+        let expected = self.files.packs.get(&id).map(|pack| u64::from(pack.size));
+        if let Some(expected) = expected {
+            let size = file.size()?;
+            if size != expected {
+                self.report.note(file.damaged(size.min(expected), "its length has changed"))?;
+            } else if !pack::has_magic(&file)? {
+                self.report.note(file.damaged(0, "it does not start as a pack does"))?;
+            } else if pack::table_of_contents(&file)?.is_none() {
+                self.report.note(file.damaged(size, "its table of contents fails its checksum"))?;
+            }
+        }
+        self.records(id, &pack::records(&file)?)
+    }
+
+    fn records(&mut self, id: FileId, records: &[Stored]) -> Result<()> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        self.report.blocks += records.len() as u64;
+        self.report.bytes += records.iter().map(|(header, _)| u64::from(header.size)).sum::<u64>();
+        let (file, bad) = (self.directory.reader(id)?, Mutex::new(&mut self.bad));
+        let mut batches = records.chunks(BATCH);
+        parallel::run(
+            |_: &mut Vec<u8>| Ok(batches.next()),
+            |block, batch, _| {
+                for (header, offset) in batch {
+                    let place = header.locate(id, *offset).1;
+                    // A block that the disk cannot read is damaged too.
+                    if !record::is_sound(&*file, place, |found| found == header, block)
+                        .unwrap_or(false)
+                    {
+                        bad.lock().push((id, *header));
+                    }
+                }
+                Ok(())
+            },
+        )
+    }
+}

@@ -1,0 +1,144 @@
+//! Moving blocks between files: folding the log, merging small packs, and collection.
+//!
+//! All three copy what must stay into new packs, commit one frame that adds those and drops the old
+//! files, and only then remove anything. One process at a time does so, under the upkeep lock.
+
+mod collect;
+mod marks;
+mod relocate;
+
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use collect::GcReport;
+pub use marks::{Marks, References};
+use relocate::Relocation;
+
+use crate::directory::{LOG, PACKS};
+use crate::disk::Mode;
+use crate::error::if_found;
+use crate::index::Files;
+use crate::log::{Position, first_position, write_base};
+use crate::place::FileId;
+use crate::store::Shared;
+use crate::{Result, Store};
+
+pub(crate) const LOCK: &str = "upkeep";
+
+impl Store {
+    /// Does the upkeep that is due after a commit. That commit is durable by now, so a failure here
+    /// is not its failure. Nothing is lost by one, and the work comes due again.
+    pub(crate) fn tidy(&self) {
+        let shared = &*self.0;
+        let view = shared.index.view();
+        let due = view.is_due();
+        let shape = u64::from(view.end.segment) << 32 | view.files.packs.len() as u64;
+        drop(view);
+        if due {
+            let _ = shared.index.checkpoint(false);
+        }
+        if shared.tidied.swap(shape, Relaxed) != shape {
+            let _ = shared.fold();
+        }
+    }
+}
+
+impl Shared {
+    fn small_packs(&self, files: &Files) -> Vec<FileId> {
+        let small = files.packs.values().filter(|pack| pack.size < self.directory.sizes.pack / 16);
+        small.map(|pack| pack.id).collect()
+    }
+
+    /// The packs that are due for merging, and the segment below which the log is due for folding.
+    fn due(&self) -> (Vec<FileId>, Option<u32>) {
+        let (view, sizes) = (self.index.view(), self.directory.sizes);
+        let finished =
+            view.end.segment.saturating_sub(view.files.floor.max(Position::FIRST.segment)) / 2;
+        let small =
+            Some(self.small_packs(&view.files)).filter(|small| small.len() >= sizes.small_packs);
+        (small.unwrap_or_default(), (finished >= sizes.fold_segments).then_some(view.end.segment))
+    }
+
+    fn fold(&self) -> Result<()> {
+        if self.due() == (Vec::new(), None) {
+            return Ok(());
+        }
+        let Some(_lock) = self.directory.try_lock(LOCK)? else { return Ok(()) };
+        self.refresh()?;
+        let (packs, below) = self.due();
+        let mut relocation = Relocation::new(self);
+        for id in packs {
+            let contents = self.contents(id)?;
+            if contents.complete {
+                relocation.drop_pack(id);
+                relocation.copy(id, &contents.records)?;
+            }
+        }
+        if let Some(below) = below {
+            relocation.raise_floor(below);
+            for id in self.segments_below(below) {
+                relocation.copy(id, &self.contents(id)?.records)?;
+            }
+        }
+        relocation.commit(|_| Ok(()))?;
+        // Before the old segments go, or the next process would have to replay from the base.
+        let _ = self.index.checkpoint(false);
+        self.remove_old_segments().map(drop)
+    }
+
+    /// The segments before `end` whose blocks still belong to the store.
+    fn segments_below(&self, end: u32) -> Vec<FileId> {
+        let floor = self.index.view().files.floor.max(Position::FIRST.segment);
+        (floor..end).step_by(2).map(FileId::segment).collect()
+    }
+
+    fn size_of(&self, id: FileId) -> Result<u64> {
+        let file = if_found(self.directory.open_file(self.directory.path_of(id), Mode::Read))?;
+        file.map_or(Ok(0), |file| file.size())
+    }
+
+    fn remove(&self, id: FileId) -> Result<i64> {
+        let size = self.size_of(id)?;
+        self.directory.remove(&self.directory.path_of(id))?;
+        Ok(size as i64)
+    }
+
+    /// Replaces the log below the floor with a base, and returns the bytes that this frees.
+    fn remove_old_segments(&self) -> Result<i64> {
+        let floor = self.index.view().files.floor;
+        if floor <= Position::FIRST.segment {
+            return Ok(0);
+        }
+        let mut freed = 0;
+        if first_position(&self.directory)?.segment < floor - 1 {
+            freed -= write_base(&self.directory, floor)? as i64;
+        } else {
+            // Whoever wrote this base may have died before its name was durable.
+            self.directory.sync_folder(LOG)?;
+        }
+        for id in self.directory.files_in(LOG)? {
+            if id < FileId::segment(floor - 1) {
+                freed += self.remove(id)?;
+            }
+        }
+        self.directory.close_unless(|id| id >= FileId::segment(floor));
+        Ok(freed)
+    }
+
+    /// Removes the packs that no commit names and no living stage owns, and returns their size.
+    fn remove_leftovers(&self, dry_run: bool) -> Result<i64> {
+        let is_named = |id| self.index.view().files.contains(id);
+        let mut freed = 0;
+        for id in self.directory.files_in(PACKS)?.into_iter().rev().filter(|id| !is_named(*id)) {
+            let first = self.directory.path_of(FileId::pack(id.0, 0));
+            let claim = if_found(self.directory.open_file(first, Mode::Read))?;
+            if claim.as_ref().map_or(Ok(true), |claim| claim.try_lock())? {
+                // Its owner is gone, but may have committed it first, or written a frame that will.
+                drop(self.take_turn(true)?);
+                if !is_named(id) {
+                    freed += if dry_run { self.size_of(id)? as i64 } else { self.remove(id)? };
+                }
+            }
+        }
+        Ok(freed)
+    }
+}
