@@ -25,15 +25,51 @@ where
     let array = Format::from_path(Path::new(&name)).filter(|format| *format == Format::Json);
     let options = ReadOptions { format: array.or(Some(Format::Ndjson)), ..Default::default() };
     let each = Mutex::new(each);
-    RowReader::open(input, &options, None)?.for_each(|batch, turn| {
-        let parsed = batch.lines().enumerate().map(|(i, line)| {
-            let refuse = |cause| RecordError::Line { input: name.clone(), line, cause };
-            parse(batch.row(i), line, layout).map_err(refuse)
-        });
-        let parsed: Vec<_> = parsed.collect();
-        turn.in_order(&each, |each| parsed.into_iter().try_for_each(|record| each(record?)))
-    })?;
-    Ok(())
+    let refuse = |line, cause| RecordError::Line { input: name.clone(), line, cause };
+    let read = RowReader::open(input, &options, None).map_err(Stop::Input).and_then(|reader| {
+        reader.for_each(|batch, turn| {
+            let parsed = batch.lines().enumerate().map(|(i, line)| {
+                parse(batch.row(i), line, layout).map_err(|cause| refuse(line, cause))
+            });
+            let parsed: Vec<_> = parsed.collect();
+            let given = turn.in_order(&each, |each| parsed.into_iter().try_for_each(|r| each(r?)));
+            given.map_err(Stop::Other)
+        })
+    });
+    match read {
+        Ok(_) => Ok(()),
+        Err(Stop::Other(error)) => Err(error),
+        Err(Stop::Input(error)) => match error.line().zip(without_excerpt(&error)) {
+            Some((line, cause)) => Err(refuse(line, cause).into()),
+            None => Err(error.into()),
+        },
+    }
+}
+
+/// Keeps the reader's errors apart from the caller's.
+enum Stop<E> {
+    Input(InputError),
+    Other(E),
+}
+
+impl<E> From<InputError> for Stop<E> {
+    fn from(error: InputError) -> Self {
+        Stop::Input(error)
+    }
+}
+
+impl<E: From<Stopped>> From<Stopped> for Stop<E> {
+    fn from(stopped: Stopped) -> Self {
+        Stop::Other(stopped.into())
+    }
+}
+
+/// The cause of a syntax error without the text that it quotes, which could be part of a `sid`.
+fn without_excerpt(error: &InputError) -> Option<String> {
+    let message = error.to_string();
+    let (cause, rest) = message[message.find("invalid JSON")?..].split_once(", found \"")?;
+    let next_step = rest.rsplit_once("\"; ").map_or("correct it", |(_, step)| step);
+    Some(format!("{cause}; {next_step}"))
 }
 
 fn parse(text: &[u8], line: u64, layout: &Layout) -> Result<Record, String> {
