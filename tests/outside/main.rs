@@ -1,5 +1,8 @@
 //! Tests that need outside data or another program. They fail when it is missing.
 //!
-//! Run them with `cargo test --test outside`.
+//! Run them with `cargo test --test outside`; `.ci/run tools` installs the programs.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod flatbuffers;
+mod kubo;
+mod support;
