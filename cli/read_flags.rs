@@ -1,7 +1,7 @@
 //! The flags of every command that reads rows.
 
 use clap::Args;
-use cullet_fragments::rows::{Format, ReadOptions};
+use cullet_fragments::rows::{Delimiter, Format, ReadOptions};
 
 #[derive(Args)]
 #[command(next_help_heading = "Reading the file")]
@@ -9,20 +9,48 @@ pub struct ReadFlags {
     /// The file's format [default: by its extension; for standard input, the dataset's own]
     #[arg(long, value_name = "FORMAT")]
     format: Option<Format>,
+    /// comma, semicolon, tab, pipe or one character [default: guessed]
+    #[arg(long)]
+    delimiter: Option<Delimiter>,
+    /// The text's encoding, such as windows-1252 [default: UTF-8, or by its byte-order mark]
+    #[arg(long)]
+    encoding: Option<String>,
+    /// The sheet to read, if a workbook has several
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+    /// How many rows stand above the header [default: a title, if there is one]
+    #[arg(long, value_name = "N")]
+    skip_rows: Option<u64>,
     /// Names that replace those of the header
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     columns: Option<Vec<String>>,
+    /// The table has no header
+    #[arg(long)]
+    no_header: bool,
     /// Read "" as null, for files that quote every cell
     #[arg(long)]
     empty_is_null: bool,
     /// Guess and tidy nothing
     #[arg(long)]
     exact: bool,
+    /// Where the array of rows is in a JSON document, such as /features
+    #[arg(long)]
+    pointer: Option<String>,
 }
 
 impl From<ReadFlags> for ReadOptions {
     fn from(flags: ReadFlags) -> Self {
-        let ReadFlags { format, columns, empty_is_null, exact } = flags;
-        ReadOptions { format, columns, empty_is_null, exact, ..ReadOptions::default() }
+        ReadOptions {
+            format: flags.format,
+            delimiter: flags.delimiter,
+            encoding: flags.encoding,
+            sheet: flags.sheet,
+            skip_rows: flags.skip_rows,
+            columns: flags.columns,
+            no_header: flags.no_header,
+            empty_is_null: flags.empty_is_null,
+            exact: flags.exact,
+            pointer: flags.pointer,
+        }
     }
 }
