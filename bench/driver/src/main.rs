@@ -1,6 +1,7 @@
 //! The parts of the benchmark that must be native code. `bench/run` calls each as a subcommand.
 
 mod data;
+mod library;
 mod process;
 
 use std::ffi::OsString;
@@ -43,6 +44,8 @@ enum Task {
     },
     /// Runs a program, and writes its time and peak memory to a file as JSON.
     Time { figures: PathBuf, program: OsString, arguments: Vec<OsString> },
+    #[command(flatten)]
+    Library(library::Timing),
 }
 
 fn run(task: Task) -> Result<()> {
@@ -61,6 +64,7 @@ fn run(task: Task) -> Result<()> {
                 json!({"seconds": cost.seconds, "memory": cost.memory}).to_string(),
             )?;
         }
+        Task::Library(timing) => println!("{}", timing.run()?),
     }
     Ok(())
 }

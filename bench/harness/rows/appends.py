@@ -10,7 +10,8 @@ from harness.lines import Figure, Line, at_most, faster, rate, seconds, stored, 
 from harness.system import disk_bytes, expect, remove, run, settle
 
 SIZE_APPENDS = 10_000
-PENDING_APPENDS = 100
+# With the timed appends, this stays just short of the 256 at which compaction falls due.
+PENDING_APPENDS = 200
 # Compactions and checkpoints sync too, and are spread over the appends between them.
 MOST_SYNCS = 1.05
 
@@ -84,6 +85,7 @@ def with_a_key(bench: Bench) -> Iterator[Line]:
 def small_commands(bench: Bench) -> Iterator[Line]:
     for when, base in [("", cullet.loaded(bench)), (f", {LATER}", cullet.aged(bench))]:
         store = base.copy()
+        store.library("compact")
         store.library("append", PENDING_APPENDS)
         pending = store.report("show", DATASET)["fragments"]
         settle(store.path, bench.tools.cullet)

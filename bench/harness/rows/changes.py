@@ -7,7 +7,7 @@ from harness.bench import Bench, Figures, Side
 from harness.cullet import DATASET
 from harness.lines import Line, faster, seconds, stored, under
 from harness.rows.scale import against_a_tenth
-from harness.system import disk_bytes, expect, settle
+from harness.system import disk_bytes, expect
 
 FEW = 100
 MANY = 1000
@@ -49,11 +49,8 @@ def _upserting(bench: Bench, rows: int) -> Side:
         before = store.report("show", DATASET)["head"]
         upserted, report = store.timed("upsert", DATASET, bench.corrections(MANY, rows))
         expect((report["updated"], report["rows"]), (MANY, rows), "(rows updated, rows)")
-        settle(store.path)
-        diffed, printed = bench.timed(
-            store.command("diff", f"{DATASET}@{before}", DATASET, "--json")
-        )
-        expect(printed.count("(corrected"), MANY, "the number of corrections in the diff")
+        diffed, diff = store.timed("diff", f"{DATASET}@{before}", DATASET)
+        expect((diff["updated"], len(diff["rows"])), (MANY, MANY), "(rows differing, rows listed)")
         return cullet.by_step(upsert=upserted, diff=diffed)
 
     return upsert
