@@ -1,16 +1,17 @@
-//! Commands on single blocks.
+//! Commands on blocks, pins and archives.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
-use clap::Subcommand;
-use cullet_store::{Blocks, Cid, Hash, MAX_BLOCK, codec};
+use clap::{Args, Subcommand};
+use cullet_store::{Blocks, Cid, Hash, MAX_BLOCK, Pin, car, codec};
+use serde::Serialize;
 use serde_json::json;
 
 use super::files;
 use crate::Context;
-use crate::failure::Result;
-use crate::print::stdout;
+use crate::failure::{Failure, Result};
+use crate::print::{Lines, stdout};
 
 #[derive(Subcommand)]
 pub enum Block {
@@ -66,5 +67,120 @@ impl Block {
                 })
             }
         }
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Pins {
+    /// Keep a block, and all that it links to, from `gc`
+    Add {
+        /// The block
+        cid: Cid,
+        /// Keep only the block itself
+        #[arg(long)]
+        direct: bool,
+    },
+    /// Remove a pin; the blocks go at the next `gc`
+    Rm {
+        /// The block
+        cid: Cid,
+    },
+    /// List the pins
+    Ls,
+}
+
+#[derive(Serialize)]
+struct Pinned {
+    cid: String,
+    #[serde(rename = "type")]
+    kind: &'static str,
+}
+
+impl Pinned {
+    fn new((cid, pin): (Cid, Pin)) -> Self {
+        let kind = match pin {
+            Pin::Direct => "direct",
+            Pin::Partial => "partial",
+            Pin::Recursive => "recursive",
+        };
+        Pinned { cid: cid.to_string(), kind }
+    }
+
+    fn line(lines: &mut Lines, pinned: &Self) -> io::Result<()> {
+        lines.line(format_args!("{} {}", pinned.cid, pinned.kind))
+    }
+}
+
+impl Pins {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let repository = context.open()?;
+        let store = repository.store();
+        match self {
+            Pins::Add { cid, direct } => {
+                let wanted = if direct { Pin::Direct } else { Pin::Recursive };
+                store.pin(&cid, wanted)?;
+                context.report(
+                    &Pinned::new((cid, store.pinned(&cid)?.unwrap_or(wanted))),
+                    Pinned::line,
+                )
+            }
+            Pins::Rm { cid } if store.unpin(&cid)? => context
+                .report(&json!({ "cid": cid.to_string() }), |lines, _| {
+                    lines.line(format_args!("unpinned {cid}"))
+                }),
+            Pins::Rm { cid } => Err(Failure::Refused(format!(
+                "{cid} is not pinned; `cullet pin ls` lists the pins"
+            ))),
+            Pins::Ls => {
+                let pins: Vec<_> = store.pins()?.into_iter().map(Pinned::new).collect();
+                context.report(&pins, |lines, pins| {
+                    pins.iter().try_for_each(|pinned| Pinned::line(lines, pinned))
+                })
+            }
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(after_help = "Example: cullet import oil.car --name oil")]
+pub struct Import {
+    /// The CARv1 or CARv2 archive, or - for standard input
+    #[arg(value_name = "CAR")]
+    file: PathBuf,
+    /// Verify the dataset in it and restore it under this name, with its history
+    #[arg(long)]
+    name: Option<String>,
+    /// Store its blocks without pinning its roots: to take a partial archive, or to heal damage
+    #[arg(long, conflicts_with = "name")]
+    no_pin: bool,
+}
+
+impl Import {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let archive = files::reader(&self.file)?;
+        let repository = context.open_or_init()?;
+        if let Some(name) = &self.name {
+            return context.report(&repository.restore(name, archive)?, |lines, restored| {
+                lines.field("signed head", restored.signed_head)?;
+                super::upkeep::verified_lines(lines, &restored.verified)
+            });
+        }
+        let (store, stage) = (repository.store(), repository.store().stage());
+        let imported = car::import(&stage, archive)?;
+        let pinned = if self.no_pin { &[][..] } else { &imported.roots };
+        store.commit_pinned(&stage, pinned, Pin::Recursive).map_err(|error| match error {
+            cullet_store::Error::Missing { cid } => {
+                Failure::Refused(format!("the archive lacks block {cid}, which its roots need; --no-pin takes it all the same"))
+            }
+            error => error.into(),
+        })?;
+        let roots: Vec<_> = imported.roots.iter().map(Cid::to_string).collect();
+        context.report(
+            &json!({ "roots": roots, "blocks": imported.blocks, "bytes": imported.bytes }),
+            |lines, _| {
+                roots.iter().try_for_each(|root| lines.field("root", root))?;
+                lines.field("blocks", imported.blocks)
+            },
+        )
     }
 }

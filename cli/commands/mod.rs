@@ -65,6 +65,17 @@ pub enum Command {
     /// Store and read single blocks
     #[command(subcommand)]
     Block(blocks::Block),
+    /// Keep blocks that belong to no dataset
+    #[command(subcommand)]
+    Pin(blocks::Pins),
+    /// Store the blocks of a CAR archive, or restore the dataset in it
+    Import(blocks::Import),
+    /// Check every stored byte, and rebuild the index
+    Fsck,
+    /// Free what no dataset, tag or pin needs
+    Gc(upkeep::Gc),
+    /// Give up a dataset's old history
+    Prune(upkeep::Prune),
     /// Print the token that HTTP clients write with
     Token,
 }
@@ -96,6 +107,11 @@ impl Command {
             Command::Compact(command) => command.run(context),
             Command::Verify(command) => command.run(context),
             Command::Block(command) => command.run(context),
+            Command::Pin(command) => command.run(context),
+            Command::Import(command) => command.run(context),
+            Command::Fsck => upkeep::fsck(context),
+            Command::Gc(command) => command.run(context),
+            Command::Prune(command) => command.run(context),
             Command::Token => upkeep::token(context),
         }
     }

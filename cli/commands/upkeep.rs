@@ -1,13 +1,16 @@
 //! Commands that make, tidy and check a store.
 
+use std::io;
+
 use clap::{ArgGroup, Args};
-use cullet_fragments::{Error, Repository, Written};
+use cullet_fragments::{Error, Keep, Repository, Time, Verified, Written};
 use cullet_store::{Compression, Hash, Options};
+use indicatif::DecimalBytes;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::failure::{Failure, Result};
-use crate::print::{count, notice};
+use crate::print::{Lines, count, notice};
 use crate::{Context, STORE_FOLDER};
 
 #[derive(Args)]
@@ -95,31 +98,160 @@ pub struct Verify {
     reference: String,
 }
 
+pub fn verified_lines(lines: &mut Lines, verified: &Verified) -> io::Result<()> {
+    lines.status(&verified.status)?;
+    let checked = [
+        (verified.versions, "version"),
+        (verified.changes, "change fragment"),
+        (verified.indexes, "index fragment"),
+        (verified.blocks, "block"),
+    ];
+    lines.field("checked", checked.map(|(number, noun)| count(number, noun)).join(", "))?;
+    match verified.history_starts_at {
+        1 => lines.field("history", "whole, from version 1")?,
+        height => lines.field(
+            "history",
+            format_args!("starts at version {height}; earlier ones were pruned or not copied"),
+        )?,
+    }
+    verified.owners.iter().try_for_each(|owner| {
+        lines.field("owner", format_args!("{owner} (as the dataset claims)"))
+    })?;
+    verified.signers.iter().try_for_each(|signer| lines.field("signed by", signer))?;
+    lines.line("verified")
+}
+
 impl Verify {
     pub fn run(self, context: &Context) -> Result<()> {
-        context.report(&context.open()?.state(&self.reference)?.verify()?, |lines, verified| {
-            lines.status(&verified.status)?;
-            let checked = [
-                (verified.versions, "version"),
-                (verified.changes, "change fragment"),
-                (verified.indexes, "index fragment"),
-                (verified.blocks, "block"),
-            ];
-            lines.field("checked", checked.map(|(number, noun)| count(number, noun)).join(", "))?;
-            match verified.history_starts_at {
-                1 => lines.field("history", "whole, from version 1")?,
-                height => lines.field(
-                    "history",
-                    format_args!(
-                        "starts at version {height}; earlier ones were pruned or not copied"
-                    ),
-                )?,
-            }
-            verified.owners.iter().try_for_each(|owner| {
-                lines.field("owner", format_args!("{owner} (as the dataset claims)"))
+        context.report(&context.open()?.state(&self.reference)?.verify()?, verified_lines)
+    }
+}
+
+pub fn fsck(context: &Context) -> Result<()> {
+    let checked = Repository::fsck(&context.store_path()?)?;
+    let found = &checked.store;
+    let file = |file: &cullet_store::DamagedFile| json!({ "path": file.path.to_string_lossy(), "offset": file.offset, "reason": file.reason });
+    let report = json!({
+        "clean": checked.is_clean(),
+        "blocks": found.blocks,
+        "bytes": found.bytes,
+        "damaged_blocks": found.damaged_blocks.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        "damaged_files": found.damaged_files.iter().map(file).collect::<Vec<_>>(),
+        "touched": checked.touched,
+        "healed_blocks": found.replaced_blocks,
+        "set_aside": found.set_aside.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(),
+        "index_rebuilt": found.index_rebuilt,
+    });
+    context.report(&report, |lines, _| {
+        lines.field(
+            "checked",
+            format_args!("{}, {}", count(found.blocks, "block"), DecimalBytes(found.bytes)),
+        )?;
+        lines.field("index", if found.index_rebuilt { "rebuilt" } else { "left as it was" })?;
+        for path in &found.set_aside {
+            lines.field(
+                "set aside",
+                format_args!("{} (an interrupted commit; it may be deleted)", path.display()),
+            )?;
+        }
+        for file in &found.damaged_files {
+            lines.field(
+                "damaged",
+                format_args!("{} at byte {}: {}", file.path.display(), file.offset, file.reason),
+            )?;
+        }
+        found
+            .damaged_blocks
+            .iter()
+            .try_for_each(|cid| lines.field("damaged", format_args!("block {cid}")))?;
+        for touched in &checked.touched {
+            touched.faults.iter().try_for_each(|fault| {
+                lines.field("touches", format_args!("{}: {fault}", touched.name))
             })?;
-            verified.signers.iter().try_for_each(|signer| lines.field("signed by", signer))?;
-            lines.line("verified")
+        }
+        if checked.is_clean() { lines.line("clean") } else { Ok(()) }
+    })?;
+    if checked.is_clean() {
+        return Ok(());
+    }
+    let advice = "the store is damaged; a block heals when a good copy is stored again, as by `cullet import --no-pin` of an archive";
+    Err(Failure::Damaged(advice.to_owned()))
+}
+
+#[derive(Args)]
+pub struct Gc {
+    /// Say what would be freed, and free nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Gc {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let done = context.open()?.gc(self.dry_run)?;
+        let report = json!({
+            "dry_run": self.dry_run,
+            "kept_blocks": done.kept_blocks,
+            "removed_blocks": done.removed_blocks,
+            "freed_bytes": done.freed_bytes,
+        });
+        context.report(&report, |lines, _| {
+            let freed = format!(
+                "{}, {}",
+                count(done.removed_blocks, "block"),
+                DecimalBytes(done.freed_bytes)
+            );
+            lines.field("kept", count(done.kept_blocks, "block"))?;
+            lines.field(if self.dry_run { "would free" } else { "freed" }, freed)
         })
+    }
+}
+
+fn parse_keep(text: &str) -> Result<Keep, &'static str> {
+    let versions = text.parse().ok().filter(|versions| *versions > 0).map(Keep::Versions);
+    let period = || {
+        humantime::parse_duration(text)
+            .ok()
+            .filter(|_| text.contains(char::is_alphabetic))
+            .map(Keep::Period)
+    };
+    // A date means its first moment here, so that the whole of that day is kept.
+    let since =
+        || Time::parse(&format!("{text}T00:00:00Z")).or_else(|| Time::parse(text)).map(Keep::Since);
+    versions
+        .or_else(since)
+        .or_else(period)
+        .ok_or("give a number of versions (10), a period (30d) or a date (2026-03-01)")
+}
+
+#[derive(Args)]
+#[command(after_help = "Tagged states are spared. The space comes back at the next `cullet gc`.")]
+pub struct Prune {
+    /// The dataset
+    name: String,
+    /// The history to keep: a number of versions (10), a period (30d), or all since a date or time
+    #[arg(long, value_name = "WHAT", value_parser = parse_keep)]
+    keep: Keep,
+    /// Say what would be given up, and give up nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Prune {
+    pub fn run(self, context: &Context) -> Result<()> {
+        context.report(
+            &context.open()?.prune(&self.name, self.keep, self.dry_run)?,
+            |lines, pruned| {
+                let (verb, starts) = if self.dry_run {
+                    ("would give up", "would start")
+                } else {
+                    ("gave up", "starts")
+                };
+                let versions = count(pruned.versions_pruned, "version");
+                lines.line(format_args!(
+                    "{verb} {versions}; history {starts} at version {}",
+                    pruned.history_starts_at
+                ))
+            },
+        )
     }
 }

@@ -1,18 +1,19 @@
 //! A state as one IPLD DAG under a signed head, and that DAG as a CAR file.
 
-use std::io::Write;
+use std::io::{Read, Write};
 
 use cullet_store::{Cid, car, codec};
 use serde::{Deserialize, Serialize};
 
-use crate::block::{Did, Time, Verifier, mentioned, signed, tag};
-use crate::error::{Error, Result};
-use crate::head::{Head, Tags};
-use crate::history::dag_roots;
+use crate::block::{Did, Mention, Time, Verifier, mentioned, signed, tag};
+use crate::error::{Error, Result, require};
+use crate::head::{Head, Root, Tags};
+use crate::history::{at_cid, dag_roots};
 use crate::io::{Io, Out, tag_of};
 use crate::report::{Status, as_text};
 use crate::repository::Repository;
 use crate::state::State;
+use crate::verify::{Verified, verify};
 use crate::write::Effort;
 
 const LINKS_PER_LIST: usize = 8192;
@@ -204,7 +205,74 @@ impl State {
     }
 }
 
+/// A dataset that came from an archive.
+#[derive(Clone, Debug, Serialize)]
+pub struct Restored {
+    /// The archive's root.
+    #[serde(serialize_with = "as_text")]
+    pub signed_head: Cid,
+    /// What was checked before it was let in.
+    #[serde(flatten)]
+    pub verified: Verified,
+}
+
+/// Verifies the dataset under the signed head `root`, tags included, and gives it as a local head
+/// with the end of its chain.
+fn verify_archived(io: Io<'_>, root: &Cid) -> Result<(Head, Option<Cid>, Verified)> {
+    let (head, tip) = SignedHead::open(io, root)?;
+    let view = head.view(io, tip)?;
+    let verified = verify(io.blocks, &view, &head.indexes)?;
+    for (name, (version, tip)) in head.tags(io)?.states {
+        crate::head::check_name("tag", &name)?;
+        let tagged = view.at(io, &version.0, mentioned(tip))?;
+        let is_in_history = at_cid(io, &view, &tagged.head())?
+            .is_some_and(|found| found.base.cid == tagged.base.cid);
+        if !is_in_history {
+            let may_be_spared =
+                tagged.height() <= view.height() && tagged.table.dataset == view.table.dataset;
+            require(
+                may_be_spared,
+                root,
+                "one of its tags names a state that is not the dataset's",
+            )?;
+            verify(io.blocks, &tagged, &[])?;
+        }
+    }
+    Ok((head, tip, verified))
+}
+
 impl Repository {
+    /// Makes the dataset in an archive from [`State::export_car`] the new dataset `name`, with all
+    /// the history that the archive holds. Nothing is stored unless it verifies.
+    pub fn restore(&self, name: &str, archive: impl Read + Send) -> Result<Restored> {
+        self.refuse_taken(name)?;
+        let stage = self.store().stage();
+        let [signed_head] = car::import(&stage, archive)?.roots[..] else {
+            return Err(Error::Refused(
+                "a dataset's archive has one root, its signed head".to_owned(),
+            ));
+        };
+        let decoded = crate::io::Decoded::default();
+        let checked = verify_archived(Io { blocks: &stage, decoded: &decoded }, &signed_head);
+        let (mut head, tip, verified) = checked.map_err(|error| match error {
+            Error::Store(cullet_store::Error::Missing { cid }) => Error::invalid(
+                &signed_head,
+                format!("it needs block {cid}, which the archive lacks"),
+            ),
+            error => error,
+        })?;
+        let out = Out::new(&stage, &decoded, cullet_store::Hash::of(&head.version)?);
+        head.published =
+            Some(out.save(&Published { tag: PublishedTag::V1, head: signed_head, prev: None })?);
+        let pending = head.view(out.io, tip)?.tip.map(|tip| (Mention(tip.cid), Time::now()));
+        let root = Root(Mention(out.save(&head)?), pending);
+        // Blocks that the archive lacks were found in the store, where nothing held them until now.
+        self.claim(name, &stage, root, |blocks| {
+            crate::upkeep::require_whole(Io { blocks, decoded: &decoded }, root)
+        })?;
+        Ok(Restored { signed_head, verified })
+    }
+
     pub(crate) fn signed_state(&self, cid: &Cid) -> Result<State> {
         let (head, tip) = SignedHead::open(self.io(), cid)?;
         Ok(State {

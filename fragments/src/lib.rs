@@ -40,10 +40,11 @@ mod sorter;
 mod state;
 mod table;
 mod tree;
+mod upkeep;
 mod verify;
 mod write;
 
-pub use archive::Archived;
+pub use archive::{Archived, Restored};
 pub use block::{Did, Meta, Time, VersionKind};
 pub use error::{Error, ErrorKind, Result};
 pub use head::Policy;
@@ -54,6 +55,7 @@ pub use lineage::RETRY_WINDOW;
 pub use report::{Changes, Description, Status, Written};
 pub use repository::Repository;
 pub use state::{Found, State};
+pub use upkeep::{Checked, Touched};
 pub use verify::Verified;
 pub use write::{
     CreateOptions, Keep, Pruned, REMOVAL_GRACE, Removed, SchemaChange, SnapshotOptions, Tag,

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use cullet_store::{Blocks, Stage};
+
 use super::WriteOptions;
 use super::draft::{Author, Cause};
 use super::import::{Importer, Purpose};
@@ -71,7 +73,7 @@ impl Repository {
         let (version, indexes) = Author { out, signer, authority }.version(&table, cause, None)?;
         let head = out.save(&Head::new(version, authority, indexes))?;
         let entry = Entry::open(out.io, Root(Mention(head), None))?;
-        self.claim(name, &stage, entry.root)?;
+        self.claim(name, &stage, entry.root, |_| Ok(()))?;
         let changes = Some(Changes { added: table.tally.rows, ..Changes::default() });
         Ok(Written {
             status: (&entry.view).into(),
@@ -88,11 +90,19 @@ impl Repository {
     }
 
     /// Commits `stage` and makes `root` the dataset `name`, unless there is one.
-    pub(crate) fn claim(&self, name: &str, stage: &cullet_store::Stage, root: Root) -> Result<()> {
+    /// `last_check` runs while no other commit or collection can.
+    pub(crate) fn claim(
+        &self,
+        name: &str,
+        stage: &Stage,
+        root: Root,
+        last_check: impl FnOnce(&dyn Blocks) -> Result<()>,
+    ) -> Result<()> {
         self.store().commit(stage, |transaction| {
             if transaction.root(&root_name(name))?.is_some() {
                 return Err(name_taken(name));
             }
+            last_check(&*transaction)?;
             transaction.set_root(&root_name(name), Some(&root.encode()?));
             Ok(())
         })

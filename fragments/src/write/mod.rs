@@ -25,6 +25,7 @@ pub(crate) use draft::Draft;
 use draft::Note;
 pub(crate) use editor::Editor;
 pub use manage::{REMOVAL_GRACE, Removed, Tag};
+pub(crate) use manage::{REMOVED, Removal};
 pub use prune::{Keep, Pruned};
 pub(crate) use revert::restore;
 pub use snapshot::SnapshotOptions;

@@ -1,0 +1,252 @@
+//! Collection and the disk check. The store does both; this tells it what datasets refer to.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use bytes::Bytes;
+use cullet_store::{Blocks, Cid, FsckReport, GcReport, Marks, References, Store, codec};
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use crate::block::{Time, mentioned};
+use crate::error::{Error, ErrorKind, Result};
+use crate::head::{DATASETS, Entry, Root};
+use crate::history::dag_roots;
+use crate::io::{Decoded, Io, short_key};
+use crate::repository::Repository;
+use crate::write::{REMOVED, Removal};
+
+/// The dataset under a root of the store, unless its removal had become final by `now`.
+fn dataset_root(name: &str, value: &[u8], now: Option<Time>) -> Result<Option<Root>> {
+    if name.starts_with(REMOVED) {
+        let Removal(root, until) = Removal::decode(name, value)?;
+        Ok(now.is_none_or(|now| now < until).then_some(root))
+    } else if name.starts_with(DATASETS) {
+        Root::named(name, Some(value)).map(Some)
+    } else {
+        Err(Error::Refused(format!(
+            "the store has a root {name:?}, which only a newer Cullet understands"
+        )))
+    }
+}
+
+/// Calls `visit` with the root of every DAG that a dataset keeps. `is_new` hears of each version
+/// and fragment with the height down to which it is wanted, and can cut a repeated walk short.
+fn dataset_dags(
+    io: Io<'_>,
+    root: Root,
+    mut is_new: impl FnMut(&Cid, u64) -> bool,
+    mut visit: impl FnMut(&Cid) -> Result<()>,
+) -> Result<()> {
+    visit(&root.0.0)?;
+    let Entry { head, view, .. } = Entry::open(io, root)?;
+    dag_roots(io, &view, view.floor, |cid| is_new(cid, view.floor), &mut visit)?;
+    for (version, tip) in head.tags(io)?.states.into_values() {
+        let tagged = view.at(io, &version.0, mentioned(tip))?;
+        dag_roots(io, &tagged, tagged.height(), |_| true, &mut visit)?;
+    }
+    Ok(())
+}
+
+struct Datasets {
+    decoded: Decoded,
+    /// In a dry run, the time by which removals count as final.
+    now: Option<Time>,
+    walked: Mutex<HashSet<(u128, u64)>>,
+}
+
+impl References for Datasets {
+    fn mark(
+        &self,
+        blocks: &dyn Blocks,
+        roots: &[(String, Bytes)],
+        marks: &mut Marks,
+    ) -> cullet_store::Result<()> {
+        let (io, mut walked) = (Io { blocks, decoded: &self.decoded }, self.walked.lock());
+        let mark_one = |(name, value): &(String, Bytes)| {
+            let Some(root) = dataset_root(name, value, self.now)? else { return Ok(()) };
+            let is_new = |cid: &Cid, floor| walked.insert((short_key(cid), floor));
+            dataset_dags(io, root, is_new, |cid| Ok(marks.keep_dag(blocks, cid)?))
+        };
+        roots
+            .iter()
+            .try_for_each(mark_one)
+            .map_err(|error: Error| cullet_store::Error::References(error.into()))
+    }
+}
+
+/// What `fsck` found.
+#[derive(Clone, Debug)]
+pub struct Checked {
+    /// The state of the files and blocks.
+    pub store: FsckReport,
+    /// The datasets and pins that the damage touches.
+    pub touched: Vec<Touched>,
+}
+
+/// A dataset or pin that needs a block which is damaged or missing.
+#[derive(Clone, Debug, Serialize)]
+pub struct Touched {
+    /// The dataset's name, `removed/` and a name, or `pin/` and a CID.
+    pub name: String,
+    /// What is wrong with it, a block to a line.
+    pub faults: Vec<String>,
+}
+
+impl Checked {
+    /// Whether everything is whole.
+    pub fn is_clean(&self) -> bool {
+        self.store.is_clean() && self.touched.is_empty()
+    }
+}
+
+/// Finds which of the blocks that some DAGs need are damaged or missing, without reading leaves.
+struct Survey<'a> {
+    blocks: &'a dyn Blocks,
+    damaged: &'a HashSet<Cid>,
+    may_lack_blocks: bool,
+    seen: HashSet<u128>,
+    faults: Vec<String>,
+}
+
+impl Survey<'_> {
+    fn walk(&mut self, root: &Cid, follow_links: bool) -> Result<()> {
+        let (mut stack, mut block) = (vec![*root], Vec::new());
+        while let Some(cid) = stack.pop() {
+            if !self.seen.insert(short_key(&cid)) {
+                continue;
+            }
+            if self.damaged.contains(&any_codec(&cid)) {
+                self.faults.push(format!("block {cid} is damaged"));
+            } else if !self.blocks.has(&cid)? {
+                self.faults
+                    .extend((!self.may_lack_blocks).then(|| format!("block {cid} is missing")));
+            } else if follow_links && !codec::is_leaf(cid.codec()) {
+                block.clear();
+                self.blocks.read_into(&cid, &mut block)?;
+                stack.extend(codec::links(cid.codec(), &block).unwrap_or_default());
+            }
+        }
+        Ok(())
+    }
+
+    /// `outcome` is that of the walk, which damage may have stopped early.
+    fn finish(mut self, name: &str, outcome: Result<()>) -> Result<Option<Touched>> {
+        match outcome {
+            Err(error) if error.kind() != ErrorKind::Damaged => return Err(error),
+            Err(error) if self.faults.is_empty() => self.faults.push(error.to_string()),
+            _ => {}
+        }
+        Ok((!self.faults.is_empty())
+            .then(|| Touched { name: name.to_owned(), faults: self.faults }))
+    }
+}
+
+/// Refuses a dataset that needs a block which is not there.
+pub(crate) fn require_whole(io: Io<'_>, root: Root) -> Result<()> {
+    let (blocks, damaged) = (io.blocks, &HashSet::new());
+    let mut survey = Survey {
+        blocks,
+        damaged,
+        may_lack_blocks: false,
+        seen: HashSet::new(),
+        faults: Vec::new(),
+    };
+    dataset_dags(io, root, |_, _| true, |cid| survey.walk(cid, true))?;
+    survey.faults.first().map_or(Ok(()), |fault| Err(Error::invalid(&root.0.0, fault)))
+}
+
+/// The store keeps one copy of the same bytes, whatever their codec.
+fn any_codec(cid: &Cid) -> Cid {
+    Cid::new_v1(codec::RAW, *cid.hash())
+}
+
+impl Repository {
+    /// Frees every block that no dataset, tag or pin needs, and ends the removals whose grace has
+    /// passed. It is safe beside readers and writers in any process.
+    pub fn gc(&self, dry_run: bool) -> Result<GcReport> {
+        let (store, now) = (self.store(), Time::now());
+        if !dry_run {
+            store.commit(&store.stage(), |transaction| {
+                for (name, value) in transaction.roots(REMOVED)? {
+                    if dataset_root(&name, &value, Some(now))?.is_none() {
+                        transaction.set_root(&name, None);
+                    }
+                }
+                Ok::<_, Error>(())
+            })?;
+        }
+        let datasets = Datasets {
+            decoded: Decoded::default(),
+            now: dry_run.then_some(now),
+            walked: Mutex::default(),
+        };
+        store.gc(&datasets, dry_run).map_err(|error| match error {
+            cullet_store::Error::References(ours) => ours
+                .downcast()
+                .map_or_else(|other| cullet_store::Error::References(other).into(), |ours| *ours),
+            error => error.into(),
+        })
+    }
+
+    /// Checks every stored byte of the store at `path`, builds its index anew, and finds the
+    /// datasets and pins that any damage touches. It works on a store that cannot be opened.
+    pub fn fsck(path: &Path) -> Result<Checked> {
+        let report = Store::fsck(path)?;
+        let touched = match Store::open(path) {
+            Err(error) if error.is_damage() && !report.is_clean() => Vec::new(),
+            store => {
+                Repository::from(store?).touched_by(&report.damaged_blocks).or_else(|error| {
+                    // With a damaged log, not even the list of datasets may be known.
+                    if error.kind() == ErrorKind::Damaged && !report.is_clean() {
+                        Ok(Vec::new())
+                    } else {
+                        Err(error)
+                    }
+                })?
+            }
+        };
+        Ok(Checked { store: report, touched })
+    }
+
+    /// The datasets and pins that need one of the `damaged` blocks, or a block that is missing.
+    pub fn touched_by(&self, damaged: &[Cid]) -> Result<Vec<Touched>> {
+        let (blocks, damaged) = (self.store(), &damaged.iter().map(any_codec).collect());
+        let survey = |may_lack_blocks| Survey {
+            blocks,
+            damaged,
+            may_lack_blocks,
+            seen: HashSet::new(),
+            faults: Vec::new(),
+        };
+        let mut touched = Vec::new();
+        for (name, value) in [blocks.roots(DATASETS)?, blocks.roots(REMOVED)?].concat() {
+            let shown: Vec<_> = name.trim_start_matches(DATASETS).split('/').take(2).collect();
+            let (mut value, mut suspects) = (Some(value), None);
+            while let Some(root) =
+                value.map(|value| dataset_root(&name, &value, None)).transpose()?.flatten()
+            {
+                let mut survey = survey(false);
+                let outcome =
+                    dataset_dags(self.io(), root, |_, _| true, |cid| survey.walk(cid, true));
+                let Some(found) = survey.finish(&shown.join("/"), outcome)? else { break };
+                // A collection may rightly have taken blocks from under the walk if the dataset has
+                // moved on. Faults stand only when a second walk finds them too.
+                if suspects.replace(found.faults.clone()).as_ref() == Some(&found.faults) {
+                    touched.push(found);
+                    break;
+                }
+                value = blocks.root(&name)?;
+            }
+        }
+        for (cid, pin) in blocks.pins()? {
+            let mut survey = survey(pin == cullet_store::Pin::Partial);
+            let outcome = survey.walk(&cid, pin != cullet_store::Pin::Direct);
+            let found = survey.finish(&format!("pin/{cid}"), outcome)?;
+            if found.is_some() && blocks.pinned(&cid)?.is_some() {
+                touched.extend(found);
+            }
+        }
+        Ok(touched)
+    }
+}
