@@ -1,0 +1,11 @@
+//! Datasets through the library's public interface.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod archives;
+mod bodies;
+mod changes;
+mod crashes;
+mod history;
+mod model;
+mod racing;
+mod support;
