@@ -1,4 +1,4 @@
-//! Times the store by itself: `speed FOLDER commits N | pins N | bulk FILE zstd|none | open`.
+//! Times the store by itself: `speed FOLDER commits N | pins N | bulk FILE LEAF zstd|none | open`.
 
 use std::fs::File;
 use std::io::Read;
@@ -11,16 +11,18 @@ use parking_lot::Mutex;
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 
-const LEAF: usize = 16 << 10;
+const SAMPLED: usize = 60_000;
 
 fn main() -> Outcome {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [path, "commits", count] => commits(&open_or_init(path, "zstd")?, count.parse()?),
         [path, "pins", count] => pins(&open_or_init(path, "zstd")?, count.parse()?),
-        [path, "bulk", file, compression] => bulk(&open_or_init(path, compression)?, file),
+        [path, "bulk", file, leaf, compression] => {
+            bulk(&open_or_init(path, compression)?, file, leaf.parse()?)
+        }
         [path, "open"] => open(Path::new(path)),
-        _ => Err("usage: speed FOLDER commits N | pins N | bulk FILE zstd|none | open".into()),
+        _ => Err("usage: speed FOLDER commits N | pins N | bulk FILE LEAF zstd|none | open".into()),
     }
 }
 
@@ -71,20 +73,22 @@ fn pins(store: &Store, count: usize) -> Outcome {
     })
 }
 
-fn bulk(store: &Store, file: &str) -> Outcome {
+fn bulk(store: &Store, file: &str, leaf: usize) -> Outcome {
     let (mut file, stage, cids) = (File::open(file)?, store.stage(), Mutex::new(Vec::new()));
     timed("stage", 1, || {
         parallel::run(
             |buffer: &mut Vec<u8>| {
                 buffer.clear();
-                let read =
-                    (&mut file).take(64 * LEAF as u64).read_to_end(buffer).map_err(Error::Input)?;
+                let read = (&mut file).take(1 << 20).read_to_end(buffer).map_err(Error::Input)?;
                 Ok((read > 0).then_some(()))
             },
             |buffer, (), _| {
                 let new =
-                    stage.put_many(Hash::Blake3, RAW, &buffer.chunks(LEAF).collect::<Vec<_>>())?;
-                cids.lock().extend(new);
+                    stage.put_many(Hash::Blake3, RAW, &buffer.chunks(leaf).collect::<Vec<_>>())?;
+                let mut cids = cids.lock();
+                if cids.len() < SAMPLED {
+                    cids.extend(new);
+                }
                 Ok(())
             },
         )

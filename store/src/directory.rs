@@ -135,7 +135,8 @@ pub(crate) struct Directory {
 
 impl Directory {
     pub fn new(disk: Arc<dyn Disk>, path: &Path, options: Options, salt: u64) -> Directory {
-        let open_files = quick_cache::sync::Cache::new(OPEN_FILES);
+        let open_files =
+            crate::cache::bounded(OPEN_FILES, OPEN_FILES as u64, quick_cache::UnitWeighter);
         Directory { sizes: disk.sizes(), disk, path: path.to_owned(), options, salt, open_files }
     }
 

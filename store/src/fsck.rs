@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::directory::{Directory, LOG, PACKS, TORN};
 use crate::disk::{Disk, LocalDisk};
 use crate::index::{Checkpoints, Files, furthest_checkpoint, shortened};
-use crate::log::{Reader, Step, Stored, first_position};
+use crate::log::{Position, Reader, Step, Stored, first_position};
 use crate::place::FileId;
 use crate::record::{self, Header};
 use crate::{Error, Result, Store, pack, parallel, upkeep};
@@ -147,7 +147,8 @@ impl Check {
     fn log(&mut self) -> Result<()> {
         let directory = self.directory.clone();
         let claimed = furthest_checkpoint(&directory)?;
-        let last = directory.files_in(LOG)?.last().and_then(|id| id.as_segment()).unwrap_or(0);
+        let segments: Vec<_> =
+            directory.files_in(LOG)?.into_iter().filter_map(FileId::as_segment).collect();
         let mut reader = Reader::new(&directory, first_position(&directory)?);
         let mut records = Vec::new();
         loop {
@@ -160,7 +161,7 @@ impl Check {
                 }
                 Ok(Step::End | Step::Torn) => {
                     // Segments are made one ahead at most, so any further one follows a gap.
-                    let gap = last > reader.position().next_segment().segment;
+                    let gap = segments.last() > Some(&reader.position().next_segment().segment);
                     if gap || reader.position() < claimed {
                         self.report.note(shortened(&directory, reader.position()))?;
                     }
@@ -179,10 +180,13 @@ impl Check {
                 }
                 records.extend(frame.records);
             }
-            if reader.position().segment != segment {
+            if reader.position().segment != segment || broken && reader.position().offset == 0 {
                 self.records(FileId::segment(segment), &std::mem::take(&mut records))?;
-                if broken && reader.position().segment > last {
-                    return Ok(());
+                if broken {
+                    let Some(next) = segments.iter().find(|next| **next > segment) else {
+                        return Ok(());
+                    };
+                    reader = Reader::new(&directory, Position::start_of(*next));
                 }
             }
         }

@@ -4,6 +4,7 @@
 //! whole or absent. Every block is checked against its CID when it is read. Any number of threads
 //! and processes may share one store. `docs/format-store.md` has the bytes and the argument.
 
+mod cache;
 pub mod car;
 pub mod codec;
 mod commit;

@@ -75,6 +75,7 @@ pub(crate) fn encode((fingerprint, place): Located, out: &mut Vec<u8>) {
     out.extend(place.length.to_le_bytes());
 }
 
+#[inline]
 pub(crate) fn decode(bytes: &[u8; LOCATED_BYTES]) -> Located {
     let place = Place {
         file: FileId(u64::from_le_bytes(field(bytes, 8))),
@@ -85,8 +86,29 @@ pub(crate) fn decode(bytes: &[u8; LOCATED_BYTES]) -> Located {
 }
 
 /// The `N` bytes at a fixed offset of a fixed-size structure.
+#[inline]
 pub(crate) fn field<const N: usize, const SIZE: usize>(bytes: &[u8; SIZE], at: usize) -> [u8; N] {
-    std::array::from_fn(|i| bytes[at + i])
+    let mut field = [0; N];
+    field.copy_from_slice(&bytes[at..at + N]);
+    field
+}
+
+/// The places of one fingerprint in a sorted list. Fingerprints are spread evenly, so the search
+/// starts where this one should be, and touches little memory.
+pub(crate) fn search(sorted: &[Located], fingerprint: u64) -> impl Iterator<Item = Place> {
+    let guess = ((u128::from(fingerprint) * sorted.len() as u128) >> 64) as usize;
+    let (mut low, mut high, mut step) = (guess, guess, 32);
+    while low > 0 && sorted[low - 1].0 >= fingerprint {
+        (high, low, step) = (low, low.saturating_sub(step), step * 2);
+    }
+    while high < sorted.len() && sorted[high].0 < fingerprint {
+        (low, high, step) = (high, (high + step).min(sorted.len()), step * 2);
+    }
+    let first = low + sorted[low..high].partition_point(|(other, _)| *other < fingerprint);
+    sorted[first..]
+        .iter()
+        .take_while(move |(other, _)| *other == fingerprint)
+        .map(|(_, place)| *place)
 }
 
 /// Places by fingerprint. Nearly every fingerprint has just one.

@@ -42,6 +42,7 @@ pub(crate) struct Batch {
     contents: Mutex<Contents>,
     lanes: [Mutex<Option<PackWriter>>; LANES],
     pub packs: Family,
+    started: AtomicBool,
     spilled: AtomicUsize,
     /// Set when a write failed, after which the batch may lack blocks that it once had.
     pub lost: AtomicBool,
@@ -95,6 +96,10 @@ impl Stage {
     ) -> Result<()> {
         let batch = self.batch.read();
         batch.check()?;
+        if !batch.started.swap(true, Relaxed) {
+            // So that blocks which other processes have stored lately are skipped too.
+            self.store.0.refresh()?;
+        }
         let mut blocks = blocks.into_iter().peekable();
         while blocks.peek().is_some() {
             PACKED.with_borrow_mut(|packed| batch.put_some(&mut blocks, packed))?;
@@ -114,6 +119,7 @@ impl Batch {
             contents: Mutex::default(),
             lanes: Default::default(),
             packs: Family::new(&store.0.directory),
+            started: AtomicBool::new(false),
             spilled: AtomicUsize::new(0),
             lost: AtomicBool::new(false),
         })
@@ -292,17 +298,20 @@ impl Batch {
         let found =
             self.find(&key, |source, place| match record::read(source, place, &key, out)? {
                 Found::Good(()) => Ok(Some(())),
-                Found::Damaged if !self.contents_may_be_replaced(place) => Err(Error::Damaged {
-                    cid: *cid,
-                    file: self.store.0.directory.path_of(place.file).into(),
-                }),
+                Found::Damaged if place.file != FileId::MEMORY && !self.is_borrowed(place) => {
+                    Err(Error::Damaged {
+                        cid: *cid,
+                        file: self.store.0.directory.path_of(place.file).into(),
+                    })
+                }
                 _ => Ok(None),
             });
         Ok(found?.is_some())
     }
 
-    fn contents_may_be_replaced(&self, place: Place) -> bool {
-        place.file.as_segment().is_some() || self.store.0.index.view().files.contains(place.file)
+    /// A damaged copy in one of the store's files is for the store to judge, as it may have another.
+    fn is_borrowed(&self, place: Place) -> bool {
+        self.contents.lock().borrowed.contains_key(&place.file)
     }
 
     pub fn has(&self, cid: &Cid) -> Result<bool> {

@@ -219,7 +219,7 @@ impl Blocks for Store {
         self.read_into(cid, &mut block)?;
         let block = Bytes::from(block);
         if let Some(key) = key {
-            let new = || quick_cache::sync::Cache::with_weighter(4096, CACHE_BYTES, BySize);
+            let new = || crate::cache::bounded(4096, CACHE_BYTES, BySize);
             self.0.cache.get_or_init(new).insert(key, (removals, block.clone()));
         }
         Ok(block)

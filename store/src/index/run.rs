@@ -4,7 +4,8 @@
 //! leave it in need of repair. Newer spans are merged into older ones as they grow.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use redb::{
@@ -29,7 +30,9 @@ const ROOTS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("roots");
 /// No root has this name, which is not UTF-8. It holds the list of packs.
 const FILES: &[u8] = &[0xff];
 const BUCKET: usize = 168;
-const READ_CACHE: usize = 16 << 20;
+const READ_CACHE: usize = 4 << 20;
+/// A run of up to this many buckets (24 MB) is copied to memory once it has had a lookup for each.
+const MAX_HOT_BUCKETS: u64 = 6000;
 const WRITE_CACHE: usize = 4 << 20;
 /// A smaller run is not synced: writing it again after a power cut is cheaper.
 const SYNCED_FROM: u64 = 2 << 20;
@@ -72,6 +75,9 @@ pub(super) struct Run {
     pub span: Span,
     pub files: Files,
     pub weight: u64,
+    buckets: u64,
+    lookups: AtomicU64,
+    hot: OnceLock<Vec<Located>>,
     blocks: ReadOnlyTable<u64, &'static [u8]>,
     roots: ReadOnlyTable<&'static [u8], &'static [u8]>,
     _database: ReadOnlyDatabase,
@@ -106,11 +112,20 @@ impl Run {
         for change in changes.ok_or_else(|| unusable("it has no list of packs"))? {
             files.apply(&change);
         }
-        let weight = Run::weigh(
-            blocks.len().map_err(unusable)? * BUCKET as u64,
-            roots.len().map_err(unusable)?,
-        );
-        Ok(Arc::new(Run { span, files, weight, blocks, roots, _database: database }))
+        let buckets = blocks.len().map_err(unusable)?;
+        let weight = Run::weigh(buckets * BUCKET as u64, roots.len().map_err(unusable)?);
+        let (lookups, hot) = Default::default();
+        Ok(Arc::new(Run {
+            span,
+            files,
+            weight,
+            buckets,
+            lookups,
+            hot,
+            blocks,
+            roots,
+            _database: database,
+        }))
     }
 
     pub fn write(
@@ -142,6 +157,17 @@ impl Run {
     }
 
     pub fn places(&self, fingerprint: u64, found: &mut Vec<Place>) -> Result<()> {
+        if let Some(sorted) = self.hot.get() {
+            found.extend(place::search(sorted, fingerprint));
+            return Ok(());
+        }
+        if self.buckets <= MAX_HOT_BUCKETS
+            && self.lookups.fetch_add(1, Relaxed) == self.buckets + 32
+        {
+            let mut sorted = Vec::with_capacity(self.buckets as usize * BUCKET);
+            self.blocks()?.try_for_each(|entry| entry.map(|entry| sorted.push(entry)))?;
+            self.hot.get_or_init(|| sorted);
+        }
         let Some(bucket) = self.blocks.range(fingerprint..).map_err(unusable)?.next() else {
             return Ok(());
         };

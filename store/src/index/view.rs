@@ -13,7 +13,7 @@ use crate::error::if_found;
 use crate::log::{Change, Frame, Position};
 use crate::merge::{Stream, merge};
 use crate::pack::{self, Pack};
-use crate::place::{FileId, Located, Place, Places};
+use crate::place::{FileId, Located, Place, Places, search};
 
 /// A checkpoint is merged with the newer ones unless it is this many times their size.
 const TIER_RATIO: u64 = 4;
@@ -148,10 +148,7 @@ impl View {
             if !all && !found.is_empty() {
                 return Ok(());
             }
-            let sorted = pack.sorted(&self.directory)?;
-            let matches = &sorted[sorted.partition_point(|(other, _)| *other < fingerprint)..];
-            found
-                .extend(matches.iter().take_while(|(other, _)| *other == fingerprint).map(|m| m.1));
+            found.extend(search(pack.sorted(&self.directory)?, fingerprint));
         }
         Ok(())
     }

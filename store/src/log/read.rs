@@ -177,7 +177,7 @@ impl Reader {
         if self.filled - self.taken < wanted {
             let length = wanted + ahead;
             if self.buffer.len() < length {
-                self.buffer.resize(length.next_multiple_of(4096), 0);
+                self.buffer = vec![0; length.next_multiple_of(4096)];
             }
             (self.taken, self.filled) = (0, 0);
             self.filled =

@@ -221,6 +221,8 @@ fn writing_stops_after_a_failed_sync_but_not_after_a_full_disk() {
     assert!(matches!(set_root(&stage, "b", Some(node)), Err(Error::StageLost)));
     save(&store, "b", &[noise(1, 1500)]).unwrap();
 
+    let (disk, store) = roomy();
+    save(&store, "b", &[noise(1, 1500)]).unwrap();
     disk.fail_at(1, Fault::NoSpace);
     assert!(
         set_root(&store.stage(), "a", None).unwrap_err().to_string().starts_with("cannot sync")

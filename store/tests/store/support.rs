@@ -110,7 +110,8 @@ pub fn flip(disk: &SimulatedDisk, path: &Path, offset: usize, bit: usize) {
 pub fn find_record(disk: &SimulatedDisk, cid: &Cid) -> (PathBuf, usize, usize) {
     let found = [files(disk, "log"), files(disk, "packs")].concat().into_iter().find_map(
         |(path, bytes)| {
-            let start = bytes.windows(32).position(|window| window == cid.hash().digest())? - 12;
+            let codec_and_digest = [&[RAW as u8, 0, 0, 0], cid.hash().digest()].concat();
+            let start = bytes.windows(36).position(|window| window == codec_and_digest)? - 8;
             let stored = u32::from_le_bytes(bytes[start + 4..start + 8].try_into().unwrap());
             Some((path, start, 52 + stored as usize))
         },
