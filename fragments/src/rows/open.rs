@@ -5,6 +5,7 @@ use std::path::Path;
 use super::cbor::parse::Extent;
 use super::chunks::Chunks;
 use super::error::Fault;
+use super::input::Source;
 use super::json::parse::Between;
 use super::syntax::Syntax;
 use super::{
@@ -43,6 +44,30 @@ pub(super) fn choose_format(
     }
 }
 
+/// Refuses text whose first bytes show that it is not what its name says, since it might
+/// otherwise pass for a table of one column, or for one row.
+fn refuse_lookalikes(source: &mut Source<'_>, format: Format) -> Result<(), Fault> {
+    let array: &[&str] = if format == Format::Ndjson { &["[{", "[ {", "[]"] } else { &[] };
+    let lookalikes = [
+        (&["```"][..], "a Markdown code fence; remove the first and last lines"),
+        (
+            &["<!DOCTYPE", "<!doctype", "<html", "<?xml"],
+            "a web page or XML; check where it came from",
+        ),
+        (&["PK\x03\x04"], "a zip archive; unpack it, or give --format xlsx if it is a workbook"),
+        (array, "one JSON array of rows; give --format json"),
+    ];
+    for (openings, what) in lookalikes {
+        for opening in openings {
+            if source.starts_with(opening.as_bytes())? {
+                let message = format!("this starts as {what} (--exact reads it as {format})");
+                return Err(Fault::other(message).at(1));
+            }
+        }
+    }
+    Ok(())
+}
+
 pub(super) fn start(
     name: &str,
     chunks: &mut Chunks<'_>,
@@ -65,6 +90,9 @@ pub(super) fn start(
         Format::Csv | Format::Tsv | Format::Ndjson | Format::Json => {
             decode::decompress(source)?;
             decode::to_utf8(source, options, notes)?;
+            if !options.exact {
+                refuse_lookalikes(source, format)?;
+            }
         }
     }
     let mut layout = Layout { format: format.stored_as(), columns: Vec::new() };
@@ -78,16 +106,7 @@ pub(super) fn start(
         Format::Json => {
             Syntax::Json(json::document::open(chunks, options.pointer.as_deref(), notes)?)
         }
-        Format::Ndjson => {
-            for opening in [&b"[{"[..], b"[ {", b"[]"] {
-                if !options.exact && source.starts_with(opening)? {
-                    let message = "this starts as a JSON array of rows, not as JSON Lines; use \
-                                   --format json, or --exact if each line is one row";
-                    return Err(Fault::other(message).at(1));
-                }
-            }
-            Syntax::Json(Between::Lines)
-        }
+        Format::Ndjson => Syntax::Json(Between::Lines),
         Format::Cbor => match cbor::parse::open(source, options.exact, notes)? {
             Extent::Count(0) => {
                 cbor::parse::close(source).map(|()| Syntax::Cbor(Extent::EndOfFile))?

@@ -165,7 +165,10 @@ impl Table<'_> {
                 title => notes.skipped_title.push(title),
             }
         }
-        let names = self.names(reading, notes).map_err(at_header)?;
+        let names = self.names(reading).map_err(at_header)?;
+        if !options.exact && !options.no_header {
+            notes.remarks.extend(self.doubts(sample, reading));
+        }
 
         let drops_unnamed = !options.exact && self.given_names().is_none();
         let keeps = |place: usize| match self.target {
@@ -211,8 +214,39 @@ impl Table<'_> {
         Ok((columns, dialect))
     }
 
+    /// What is stored as it stands, but may not be what the user means.
+    fn doubts<'s>(&self, sample: &Sample<'s>, reading: &Reading<'s>) -> Vec<&'static str> {
+        let header = &reading.header;
+        let all_start = |fields: &[Field<'_>], byte: u8| {
+            !fields.is_empty() && fields.iter().all(|field| field.0.first() == Some(&byte))
+        };
+        let mut doubts = Vec::new();
+        if self.target.is_none() && header.is_all_numbers() {
+            doubts.push("the header is all numbers; if it is a row, use --no-header");
+        }
+        if all_start(header.fields.get(1..).unwrap_or_default(), b' ') {
+            doubts.push("a space follows each delimiter; it is kept as part of each value");
+        }
+        // How much of a later batch has arrived is chance, so only a new table's rows are seen.
+        if self.target.is_none()
+            && !self.options.empty_is_null
+            && !sample.is_sheet
+            && all_start(&header.fields, b'"')
+        {
+            let rows: Vec<_> = sample.rows(reading.at_rows.clone()).flatten().collect();
+            if rows.iter().all(|row| all_start(&row.fields, b'"'))
+                && rows.iter().any(|row| row.fields.iter().any(|field| field.is_blank()))
+            {
+                doubts.push(
+                    "every cell is quoted; \"\" is an empty string unless you give --empty-is-null",
+                );
+            }
+        }
+        doubts
+    }
+
     /// The name of each field of a record.
-    fn names(&self, reading: &Reading<'_>, notes: &mut ReadNotes) -> Result<Vec<String>, Fault> {
+    fn names(&self, reading: &Reading<'_>) -> Result<Vec<String>, Fault> {
         let (options, header) = (self.options, &reading.header);
         if header.fields.iter().any(|field| field.0.contains(&0)) && !options.no_header {
             return Err(Fault::other(
@@ -230,14 +264,7 @@ impl Table<'_> {
             }
             Some(names) => names.to_vec(),
             None if options.no_header => (1..=header.width).map(|n| format!("column{n}")).collect(),
-            None => {
-                if self.target.is_none() && !options.exact && header.is_all_numbers() {
-                    notes
-                        .remarks
-                        .push("the header is all numbers; if it is a row, use --no-header");
-                }
-                header.fields.iter().copied().map(text).collect::<Result<_, _>>()?
-            }
+            None => header.fields.iter().copied().map(text).collect::<Result<_, _>>()?,
         };
         if names.len() > MAX_COLUMNS {
             return Err(Cause::TooManyColumns.into());

@@ -41,7 +41,7 @@ pub(super) fn match_columns(
 
     if let Some((name, _)) = unused.into_iter().min_by_key(|(_, place)| *place) {
         let next_step = if order.iter().all(Option::is_none) {
-            "give the file that header, or use --no-header if it has none"
+            "give the file that header, or use --no-header or --skip-rows"
         } else {
             "rename or remove the column, or add it to the schema first"
         };

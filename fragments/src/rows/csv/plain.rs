@@ -107,6 +107,14 @@ impl Dialect {
         if let Some(place) = record.fields.iter().position(is_not_text) {
             return Err(self.fault(Cause::NotUtf8, record, place));
         }
+        let is_spaced =
+            |field: &Field<'_>| field.0.starts_with(b" \"") && !field.0.ends_with(b"\"");
+        if record.width > self.names.len()
+            && let Some(place) = record.fields.iter().position(is_spaced)
+        {
+            let message = "a space before a quote makes the quote text, so the field is split; remove the space";
+            return Err(self.fault(Cause::Other(message.to_owned()), record, place));
+        }
         if record.width != self.names.len() {
             let cause = Cause::Ragged { found: record.width, expected: self.names.len() };
             return Err(Fault::from(cause).at(record.line));

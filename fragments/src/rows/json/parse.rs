@@ -29,6 +29,7 @@ enum Problem {
     Expected(&'static str),
     Escape(BadEscape),
     Control,
+    LoneReturn,
     TooDeep,
     Repeated(Name),
 }
@@ -240,6 +241,9 @@ impl<'a> Parser<'a> {
             (Between::Spaces, Some(next)) if at > end || *next == b'{' => at,
             (Between::Commas, Some(b',' | b']')) => at + 1,
             (Between::Commas, _) => return Err(self.stop(at, Problem::Expected("a comma or ]"))),
+            (Between::Lines, _) if self.byte(end) == b'\r' => {
+                return Err(self.stop(at, Problem::LoneReturn));
+            }
             _ => return Err(self.stop(at, Problem::Expected("a line feed after the row"))),
         };
         self.omit(at, past);
@@ -264,6 +268,10 @@ impl<'a> Parser<'a> {
             _ if is_cut => Cause::Other(
                 "the JSON value is incomplete; the file may be cut short, or, if its values span \
                  lines, needs --format json"
+                    .into(),
+            ),
+            Problem::LoneReturn => Cause::Other(
+                "the line ends with CR alone; save it with LF or CRLF, or give --format json"
                     .into(),
             ),
             Problem::Control => Cause::Other(

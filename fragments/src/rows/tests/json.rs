@@ -41,6 +41,7 @@ fn bad_lines_are_refused_with_their_cause() {
         (b"{\"a\":1,}", "no comma after the last"),
         (b"// note", "no comments"),
         (b"{} {}", "a line feed"),
+        (b"{}\r{}\r", "CR alone"),
     ] {
         lines([b"{\"a\":1,\"b\":2}\n\n", bad].concat()).is_refused(&["line 3", cause]);
     }

@@ -57,6 +57,23 @@ fn guesses_and_skips_are_reported() {
 }
 
 #[test]
+fn what_is_kept_but_may_surprise_is_pointed_out() {
+    let quoted = csv("\"a\",\"b\"\n\"1\",\"\"\n").gives("a,b\n1,\"\"\n");
+    assert!(quoted.messages()[0].contains("--empty-is-null"));
+    let spaced = csv("a, b\n1, 2\n").onto(table("a,b")).gives("a,b\n1, 2\n");
+    assert!(spaced.messages()[1].contains("a space follows"));
+    csv("a, b\n1, \"x, y\"\n").is_refused(&["line 2, column \" b\"", "a space before a quote"]);
+}
+
+#[test]
+fn other_kinds_of_file_do_not_pass_for_one_column() {
+    csv("```csv\na\n1\n```\n").is_refused(&["line 1", "code fence"]);
+    csv("<!DOCTYPE html>\n<p>Not found</p>\n").is_refused(&["web page"]);
+    csv(write(&table("a"), b"1\n", Format::Xlsx).unwrap()).is_refused(&["--format xlsx"]);
+    csv("<html>\n1\n").exact().gives("<html>\n1\n");
+}
+
+#[test]
 fn cell_text_is_never_rewritten() {
     let body = "a,b\n 007 ,1.10\nNA,\"\"\n\"x\r\ny\",\" \"\"q\"\" \"\n\"\",\"\"\n";
     csv(body).gives(body);
