@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::directory::{Directory, LOG, PACKS, TORN};
 use crate::disk::{Disk, LocalDisk};
-use crate::index::{Checkpoints, Files, furthest_checkpoint, shortened};
+use crate::index::{Checkpoints, Files, Need, furthest_checkpoint, shortened};
 use crate::log::{Position, Reader, Step, Stored, first_position};
 use crate::place::FileId;
 use crate::record::{self, Header};
@@ -121,7 +121,7 @@ impl Store {
             .then(|| Store::load(directory.clone(), Checkpoints::Ignore))
             .transpose()?;
         report.index_rebuilt =
-            store.as_ref().is_some_and(|store| store.0.index.checkpoint(true).is_ok());
+            store.as_ref().is_some_and(|store| store.0.index.checkpoint(Need::Whole).is_ok());
         let (mut damaged, mut places) = (HashMap::new(), Vec::new());
         for (_, header) in bad.iter().filter(|(id, _)| !log_is_sound || files.contains(*id)) {
             let mut replaced = false;

@@ -17,7 +17,7 @@ pub(crate) use view::{Files, View};
 
 pub(crate) struct Index {
     directory: Arc<Directory>,
-    /// Stands where the view ends. Whoever changes the view holds this, though never during a sync.
+    /// Stands where the view ends. Whoever moves that end holds this, though never during a sync.
     reader: Mutex<Reader>,
     view: RwLock<View>,
     /// Rises whenever blocks may have left the store.
@@ -29,6 +29,17 @@ pub(crate) struct Index {
 pub(crate) enum Checkpoints {
     Use,
     Ignore,
+}
+
+/// Why a checkpoint is asked for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Need {
+    /// The tail may be long. Someone else who is already writing one will do.
+    IfDue,
+    /// One must reach the present end of the log.
+    Now,
+    /// All of them are to be rewritten as one, without the entries of dropped files.
+    Whole,
 }
 
 impl Index {
@@ -129,10 +140,11 @@ impl Index {
         Ok(())
     }
 
-    /// Writes the tail to a checkpoint if it is long, or with `whole` rewrites all checkpoints as
-    /// one. Only the latter waits if another thread or process is at it.
-    pub fn checkpoint(&self, whole: bool) -> Result<()> {
-        let lock = if whole {
+    /// Writes the tail to a checkpoint.
+    pub fn checkpoint(&self, need: Need) -> Result<()> {
+        // Once checkpoints have fallen far behind, writers wait for them, which bounds the tail.
+        let wait = need != Need::IfDue || self.view().is_overdue();
+        let lock = if wait {
             Some(self.directory.lock(INDEX)?)
         } else {
             self.directory.try_lock(INDEX)?
@@ -144,20 +156,15 @@ impl Index {
         }
         let snapshot = {
             let view = self.view();
-            if !whole && !view.is_due() {
+            if need == Need::IfDue && !view.is_due() {
                 return Ok(());
             }
             view.snapshot()
         };
-        match snapshot.write(whole) {
+        match snapshot.write(need == Need::Whole) {
             Ok(runs) => {
-                let mut reader = self.reader.lock();
-                if reader.position() == snapshot.end {
-                    let fresh = View::from_runs(&self.directory, runs);
-                    drop(std::mem::replace(&mut *self.view.write(), fresh));
-                    return Ok(());
-                }
-                self.reload(&mut reader, Checkpoints::Use)
+                self.view.write().adopt(&snapshot, runs);
+                Ok(())
             }
             Err(Error::Index(_)) => {
                 drop(lock);

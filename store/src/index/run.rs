@@ -3,6 +3,7 @@
 //! Because it never changes, any number of processes read it with no lock, and a crash cannot
 //! leave it in need of repair. Newer spans are merged into older ones as they grow.
 
+use std::ops::Bound;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -225,6 +226,7 @@ fn fill(
     let database = redb::Builder::new().set_cache_size(WRITE_CACHE).create_with_backend(draft)?;
     let transaction = database.begin_write()?;
     let mut table = transaction.open_table(BLOCKS)?;
+    let mut end = table.lower_bound_mut(Bound::<u64>::Unbounded)?;
     let (mut bytes, mut last) = (Vec::new(), 0);
     for entry in blocks {
         let entry = match entry {
@@ -233,16 +235,18 @@ fn fill(
         };
         // The places of one fingerprint stay together.
         if bytes.len() >= BUCKET * LOCATED_BYTES && entry.0 != last {
-            table.insert(last, bytes.as_slice())?;
+            end.insert_before(last, bytes.as_slice())?;
             bytes.clear();
         }
         place::encode(entry, &mut bytes);
         last = entry.0;
     }
-    table.insert(last, bytes.as_slice())?;
+    end.insert_before(last, bytes.as_slice())?;
+    end.close()?;
     drop(table);
 
     let mut table = transaction.open_table(ROOTS)?;
+    let mut end = table.lower_bound_mut(Bound::<&[u8]>::Unbounded)?;
     for root in roots {
         let (name, value) = match root {
             Ok(root) => root,
@@ -253,11 +257,12 @@ fn fill(
             bytes.push(1);
             bytes.extend_from_slice(&value);
         }
-        table.insert(name.as_bytes(), bytes.as_slice())?;
+        end.insert_before(name.as_bytes(), bytes.as_slice())?;
     }
     bytes.clear();
     files.as_changes().for_each(|change| change.encode(&mut bytes));
-    table.insert(FILES, bytes.as_slice())?;
+    end.insert_before(FILES, bytes.as_slice())?;
+    end.close()?;
     drop(table);
     transaction.commit()?;
     database.close()?;

@@ -185,17 +185,27 @@ impl View {
 
     /// Whether the tail is so long that even a process that only reads should act.
     pub(super) fn is_overdue(&self) -> bool {
-        self.weight >= self.due_at * 64 && self.packs.len() > 1
-            || self.blocks_in_memory() >= self.due_at * 32
-    }
-
-    fn blocks_in_memory(&self) -> usize {
-        self.blocks.len() + self.roots.len()
+        // One large pack is not counted: it is read only when needed, and its writer is about to act.
+        let long = self.blocks.len() + self.roots.len() >= self.due_at * 32;
+        long || self.packs.len() > 1 && self.weight >= self.due_at * 256
     }
 
     /// Keeps a failing checkpoint from being tried after every commit.
     pub(super) fn postpone(&mut self) {
         self.due_at = self.due_at.max(self.weight) * 2;
+    }
+
+    /// Takes on the runs that a snapshot was written to, and keeps only the tail that came after it.
+    pub(super) fn adopt(&mut self, written: &Snapshot, runs: Vec<Arc<Run>>) {
+        if self.checkpointed() > written.end {
+            return;
+        }
+        let first_new = (FileId::segment(written.end.segment), written.end.offset);
+        self.blocks.retain(|place| (place.file, place.offset) >= first_new);
+        self.packs.retain(|pack| !written.files.contains(pack.id));
+        self.roots.retain(|name, value| written.roots.get(name) != Some(value));
+        self.weight = self.weight.saturating_sub(written.weight);
+        (self.runs, self.due_at) = (runs, self.directory.sizes.tail);
     }
 
     /// Checkpoints a view that is not shared yet. Failing only costs memory and time.
@@ -211,6 +221,7 @@ impl View {
         Snapshot {
             directory: self.directory.clone(),
             end: self.end,
+            weight: self.weight,
             files: self.files.clone(),
             runs: self.runs.clone(),
             blocks: self.blocks.iter().collect(),
@@ -223,7 +234,8 @@ impl View {
 /// A copy of a view's tail, so that it can be written out while commits go on.
 pub(super) struct Snapshot {
     directory: Arc<Directory>,
-    pub end: Position,
+    end: Position,
+    weight: usize,
     files: Files,
     runs: Vec<Arc<Run>>,
     blocks: Vec<Located>,

@@ -8,6 +8,7 @@ use super::relocate::{Contents, Relocation};
 use super::{LOCK, Marks, References};
 use crate::directory::LOG;
 use crate::hash::Key;
+use crate::index::Need;
 use crate::log::{Change, Position, Reader, Stored, restate};
 use crate::place::FileId;
 use crate::record::HEADER;
@@ -252,7 +253,7 @@ impl Store {
         }
         sweep.end_round()?;
         // The index is disposable, so a failure to shrink it is not a failure to collect.
-        let _ = shared.index.checkpoint(true);
+        let _ = shared.index.checkpoint(Need::Whole);
         freed += sweep.freed + shared.remove_old_segments()? - prewritten;
         Ok(GcReport { removed_blocks: sweep.removed, freed_bytes: freed.max(0) as u64, ..report })
     }

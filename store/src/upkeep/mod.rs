@@ -16,7 +16,7 @@ use relocate::Relocation;
 use crate::directory::{LOG, PACKS};
 use crate::disk::Mode;
 use crate::error::if_found;
-use crate::index::Files;
+use crate::index::{Files, Need};
 use crate::log::{Position, first_position, write_base};
 use crate::place::FileId;
 use crate::store::Shared;
@@ -34,7 +34,7 @@ impl Store {
         let shape = u64::from(view.end.segment) << 32 | view.files.packs.len() as u64;
         drop(view);
         if due {
-            let _ = shared.index.checkpoint(false);
+            let _ = shared.index.checkpoint(Need::IfDue);
         }
         if shared.tidied.swap(shape, Relaxed) != shape {
             let _ = shared.fold();
@@ -81,7 +81,7 @@ impl Shared {
         }
         relocation.commit(|_| Ok(()))?;
         // Before the old segments go, or the next process would have to replay from the base.
-        let _ = self.index.checkpoint(false);
+        let _ = self.index.checkpoint(if below.is_some() { Need::Now } else { Need::IfDue });
         self.remove_old_segments().map(drop)
     }
 

@@ -8,7 +8,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use cullet_store::codec::RAW;
-use cullet_store::sim::{Fault, SimulatedDisk};
+use cullet_store::sim::{Call, Fault, SimulatedDisk};
 use cullet_store::{Cid, Error, Hash, Options, Result, Store};
 
 use crate::support::*;
@@ -89,6 +89,39 @@ fn a_failed_group_takes_those_that_rest_on_it_along() {
         let acknowledged = crowd(&stores, 2);
         assert!(chain(&open(&disk.after_power_cut())).is_superset(&acknowledged));
     }
+}
+
+#[test]
+fn commits_that_arrive_during_a_sync_share_the_next() {
+    let (disk, store) = roomy();
+    disk.ignore_syncs(|_, _, _| {
+        thread::sleep(std::time::Duration::from_millis(5));
+        false
+    });
+    let before = disk.calls().len();
+    assert_eq!(crowd(&[store], 10).len(), 80);
+    assert!(disk.calls()[before..].iter().filter(|(call, _)| *call == Call::Sync).count() < 80);
+    assert_eq!(chain(&open(&disk.after_power_cut())).len(), 80);
+}
+
+#[test]
+fn roots_set_during_a_checkpoint_are_kept() {
+    let disk = SimulatedDisk::new(0);
+    let store = init(&disk);
+    thread::scope(|scope| {
+        for n in 0..8 {
+            let store = &store;
+            scope.spawn(move || {
+                for i in 0..40 {
+                    let (name, leaves) = (format!("{n}/{}", i % 3), vec![noise(n * 100 + i, 20)]);
+                    save(store, &name, &leaves).unwrap();
+                    assert_eq!(load(store, &name), Some(leaves));
+                }
+            });
+        }
+    });
+    assert_eq!(store.roots("").unwrap().len(), 24);
+    assert_eq!(open(&disk).roots("").unwrap(), store.roots("").unwrap());
 }
 
 #[test]
