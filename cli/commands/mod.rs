@@ -6,6 +6,7 @@ mod export;
 mod files;
 mod look;
 mod manage;
+mod serve;
 mod upkeep;
 mod write;
 
@@ -76,6 +77,8 @@ pub enum Command {
     Gc(upkeep::Gc),
     /// Give up a dataset's old history
     Prune(upkeep::Prune),
+    /// Serve blocks and datasets over HTTP, and compact datasets when they are due
+    Serve(serve::Serve),
     /// Print the token that HTTP clients write with
     Token,
 }
@@ -112,7 +115,8 @@ impl Command {
             Command::Fsck => upkeep::fsck(context),
             Command::Gc(command) => command.run(context),
             Command::Prune(command) => command.run(context),
-            Command::Token => upkeep::token(context),
+            Command::Serve(command) => command.run(context),
+            Command::Token => serve::token(context),
         }
     }
 }

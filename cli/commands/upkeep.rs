@@ -36,11 +36,6 @@ impl Init {
     }
 }
 
-pub fn token(context: &Context) -> Result<()> {
-    let token = context.open()?.token()?;
-    context.report(&json!({ "token": token }), |lines, _| lines.line(&token))
-}
-
 #[derive(Args)]
 #[command(group = ArgGroup::new("which").required(true))]
 pub struct Compact {

@@ -119,6 +119,16 @@ impl Store {
         Ok(header.map(|h| BlockStat { size: h.size.into(), stored_size: h.stored.into() }))
     }
 
+    /// The block, if the cache of checked blocks has it. This never touches the disk.
+    pub fn cached(&self, cid: &Cid) -> Option<Bytes> {
+        self.0.cached(&Key::of(cid).ok()?)
+    }
+
+    /// Sets how many bytes of blocks the cache may hold.
+    pub fn set_cache_size(&self, bytes: u64) {
+        self.0.cache().set_capacity(bytes);
+    }
+
     /// The value of a root, as of the last durable commit of any process.
     pub fn root(&self, name: &str) -> Result<Option<Bytes>> {
         self.0.refresh()?;
@@ -202,6 +212,10 @@ impl Shared {
         record::is_sound(&*file, place, |header| header.key == *key, &mut Vec::new())
     }
 
+    fn cache(&self) -> &quick_cache::sync::Cache<Key, (u64, Bytes), BySize> {
+        self.cache.get_or_init(|| crate::cache::bounded(4096, CACHE_BYTES, BySize))
+    }
+
     fn cached(&self, key: &Key) -> Option<Bytes> {
         let (removals, block) = self.cache.get()?.get(key)?;
         (removals == self.index.removals()).then_some(block)
@@ -219,8 +233,7 @@ impl Blocks for Store {
         self.read_into(cid, &mut block)?;
         let block = Bytes::from(block);
         if let Some(key) = key {
-            let new = || crate::cache::bounded(4096, CACHE_BYTES, BySize);
-            self.0.cache.get_or_init(new).insert(key, (removals, block.clone()));
+            self.0.cache().insert(key, (removals, block.clone()));
         }
         Ok(block)
     }

@@ -1,0 +1,72 @@
+//! What every handler shares.
+
+use std::sync::Arc;
+
+use cullet_fragments::Repository;
+use cullet_store::{Blocks, Bytes, Cid, Store};
+use tokio::sync::{Notify, watch};
+
+use crate::compactor::Wake;
+use crate::config::Config;
+use crate::metrics::Metrics;
+use crate::problem::{Problem, Result};
+use crate::work::{Lane, Lanes};
+
+pub(crate) type App = Arc<Shared>;
+
+pub(crate) struct Shared {
+    pub repository: Repository,
+    /// With the address that was really bound.
+    pub config: Config,
+    pub lanes: Lanes,
+    pub metrics: Metrics,
+    pub compactor: Wake,
+    /// Wakes the change feeds when this process has written to a dataset.
+    pub changed: Notify,
+    pub stopping: watch::Sender<bool>,
+}
+
+impl Shared {
+    pub fn new(repository: Repository, config: Config) -> App {
+        repository.store().set_cache_size(config.limits.cache_bytes);
+        Arc::new(Shared {
+            repository: repository.without_compaction_on_write(),
+            lanes: Lanes::new(&config.limits),
+            config,
+            metrics: Metrics::new(),
+            compactor: Wake::default(),
+            changed: Notify::new(),
+            stopping: watch::Sender::new(false),
+        })
+    }
+
+    pub fn store(&self) -> &Store {
+        self.repository.store()
+    }
+
+    /// Resolves once the server has been told to stop.
+    pub async fn stopped(&self) {
+        // The sender is in `self`, so the channel cannot close.
+        let _ = self.stopping.subscribe().wait_for(|stopping| *stopping).await;
+    }
+
+    /// Runs `job` on a thread that may block, once `lane` has room.
+    pub async fn run<T: Send + 'static, E: Into<Problem>>(
+        self: &App,
+        lane: Lane,
+        job: impl FnOnce(&Shared) -> Result<T, E> + Send + 'static,
+    ) -> Result<T> {
+        let (place, app) = (self.lanes.enter(lane).await?, self.clone());
+        // The place goes with the job, which runs to its end even if the client leaves.
+        let job = move || (job(&app).map_err(Into::into), place).0;
+        tokio::task::spawn_blocking(job).await?
+    }
+
+    /// A checked block. One that is in the cache costs no change of thread.
+    pub async fn block(self: &App, cid: Cid) -> Result<Bytes> {
+        match self.store().cached(&cid) {
+            Some(block) => Ok(block),
+            None => self.run(Lane::Quick, move |app| app.store().get(&cid)).await,
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Streams what a blocking writer produces, at the pace of the client.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use axum::body::Body;
+use bytes::Bytes;
+use futures_util::stream;
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+
+use crate::app::{App, Shared};
+use crate::problem::{Problem, Result};
+use crate::work::Lane;
+
+const CHUNK_BYTES: usize = 128 << 10;
+const CHUNKS_IN_FLIGHT: usize = 2;
+
+enum Piece {
+    More(Bytes),
+    /// Only this ends a body well, so a writer that fails or panics cannot pass for complete.
+    Last(Bytes),
+    Failed(Problem),
+}
+
+/// Where a streamed answer is written. A write fails once the client has gone or stalled.
+pub(crate) struct Sink {
+    buffer: Vec<u8>,
+    pieces: mpsc::Sender<Piece>,
+    runtime: Handle,
+    patience: Duration,
+}
+
+impl Sink {
+    fn send(&self, piece: Piece) -> io::Result<()> {
+        let sent = self.runtime.block_on(self.pieces.send_timeout(piece, self.patience));
+        sent.map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+}
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.buffer.len() == CHUNK_BYTES {
+            let full = std::mem::replace(&mut self.buffer, Vec::with_capacity(CHUNK_BYTES));
+            self.send(Piece::More(full.into()))?;
+        }
+        let count = bytes.len().min(CHUNK_BYTES - self.buffer.len());
+        self.buffer.extend_from_slice(&bytes[..count]);
+        Ok(count)
+    }
+
+    /// Does nothing, so that an answer that fits one chunk is sent whole, with its length.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The body that `produce` writes. A failure within the first chunk is the request's failure, and
+/// a later one aborts the connection.
+pub(crate) async fn download<E: Into<Problem>>(
+    app: &App,
+    produce: impl FnOnce(&Shared, &mut Sink) -> Result<(), E> + Send + 'static,
+) -> Result<Body> {
+    let (place, shared) = (app.lanes.enter(Lane::Download).await?, app.clone());
+    let (pieces, mut received) = mpsc::channel(CHUNKS_IN_FLIGHT);
+    let patience = app.config.limits.patience;
+    let mut sink = Sink { buffer: Vec::new(), pieces, runtime: Handle::current(), patience };
+    tokio::task::spawn_blocking(move || {
+        let _place = place;
+        let end = match produce(&shared, &mut sink) {
+            Ok(()) => Piece::Last(std::mem::take(&mut sink.buffer).into()),
+            Err(error) => Piece::Failed(error.into()),
+        };
+        // If this cannot be sent, the channel closes, which is a failure too.
+        let _ = sink.send(end);
+    });
+
+    let first = match received.recv().await {
+        Some(Piece::More(first)) => first,
+        Some(Piece::Last(whole)) => return Ok(whole.into()),
+        Some(Piece::Failed(problem)) => return Err(problem),
+        None => return Err(Problem::internal("a writer stopped without a word", None)),
+    };
+    let (mut first, mut ended, aborted) = (Some(first), false, app.metrics.aborted.clone());
+    Ok(Body::from_stream(stream::poll_fn(move |context| {
+        if first.is_some() || ended {
+            return first.take().map(Ok).into();
+        }
+        received.poll_recv(context).map(|piece| {
+            ended = !matches!(piece, Some(Piece::More(_)));
+            let cause = match piece {
+                Some(Piece::More(bytes) | Piece::Last(bytes)) => return Some(Ok(bytes)),
+                Some(Piece::Failed(problem)) => problem.detail,
+                None => "the client stalled".to_owned(),
+            };
+            aborted.inc();
+            tracing::warn!("aborted an answer: {cause}");
+            Some(Err(io::Error::other(cause)))
+        })
+    })))
+}

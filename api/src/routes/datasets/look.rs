@@ -1,0 +1,171 @@
+//! Routes that look around.
+
+use std::io::{self, Write};
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use cullet_fragments::{Description, Error, Verified};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::{Dataset, Table, etag, reports, validators};
+use crate::app::App;
+use crate::download::download;
+use crate::extract::{Flag, Path, Query, has_entity};
+use crate::gate::Access;
+use crate::problem::{Problem, Result};
+use crate::work::Lane;
+
+const JSON: [(axum::http::HeaderName, &str); 1] = [(CONTENT_TYPE, "application/json")];
+
+pub(super) fn add_to(table: &mut Table) {
+    table.add(Access::Read, routes!(list));
+    table.add(Access::Read, routes!(show));
+    table.add(Access::Read, routes!(log));
+    table.add(Access::Read, routes!(diff));
+    table.add(Access::Read, routes!(history));
+    table.add(Access::Restricted, routes!(verify));
+}
+
+/// List the datasets
+#[utoipa::path(get, path = "/v1/datasets", tag = "datasets",
+    responses((status = 200, description = "In order of name", body = [reports::Description])))]
+async fn list(State(app): State<App>) -> Result<Json<Vec<Description>>> {
+    app.run(Lane::Quick, |app| {
+        let mut datasets = Vec::new();
+        for name in app.repository.names()? {
+            match app.repository.state(&name).and_then(|state| state.describe()) {
+                Ok(description) => datasets.push(description),
+                Err(Error::NotFound(_)) => {}
+                // One damaged dataset must not hide the others. Its own route reports it.
+                Err(error) => tracing::error!(dataset = name, "left out of the list: {error}"),
+            }
+        }
+        Ok::<_, Error>(Json(datasets))
+    })
+    .await
+}
+
+/// Describe a state
+#[utoipa::path(get, path = "/v1/datasets/{ref}", tag = "datasets", params(Dataset),
+    responses((status = 200, description = "ETag is its head", body = reports::Description)))]
+async fn show(
+    State(app): State<App>,
+    Path(dataset): Path<Dataset>,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let describe =
+        move |app: &crate::app::Shared| app.repository.state(&dataset.reference)?.describe();
+    let description = app.run(Lane::Quick, describe).await?;
+    let etag = format!("\"{}\"", description.status.head);
+    // A compaction that an append has overtaken changes the description and not the head.
+    let is_known = description.status.fragments == 0 && has_entity(&headers, &etag);
+    Ok(match is_known {
+        true => (StatusCode::NOT_MODIFIED, validators(etag)).into_response(),
+        false => (validators(etag), Json(description)).into_response(),
+    })
+}
+
+#[derive(Deserialize, IntoParams)]
+struct LogQuery {
+    /// List at most this many. For the next page, ask for the log of the last one's CID.
+    limit: Option<usize>,
+    /// Leave out the fragments
+    #[serde(default)]
+    #[param(value_type = Option<bool>)]
+    versions: Flag,
+}
+
+/// List versions and fragments, newest first
+#[utoipa::path(get, path = "/v1/datasets/{ref}/log", tag = "datasets", params(Dataset, LogQuery),
+    responses((status = 200, description = "The commits", body = [reports::Commit])))]
+async fn log(
+    State(app): State<App>,
+    Path(dataset): Path<Dataset>,
+    Query(query): Query<LogQuery>,
+) -> Result<Response> {
+    let state = dataset.state(&app).await?;
+    let headers = validators(etag(&state));
+    let body = download(&app, move |_, out| {
+        let is_fragment = |commit: &cullet_fragments::Commit| commit.height.is_none();
+        let commits = state
+            .log()
+            .filter(|commit| !(query.versions.0 && commit.as_ref().is_ok_and(is_fragment)));
+        out.write_all(b"[").map_err(Error::Output)?;
+        for (index, commit) in commits.take(query.limit.unwrap_or(usize::MAX)).enumerate() {
+            out.write_all(if index > 0 { b",\n" } else { b"" }).map_err(Error::Output)?;
+            serde_json::to_writer(&mut *out, &commit?)
+                .map_err(|error| Error::Output(io::Error::from(error)))?;
+        }
+        out.write_all(b"]\n").map_err(Error::Output)
+    });
+    Ok((headers, JSON, body.await?).into_response())
+}
+
+#[derive(Deserialize, IntoParams)]
+struct DiffQuery {
+    /// The older state, as any reference
+    #[param(example = "oil@1")]
+    from: String,
+    /// Show at most this many rows; 0 gives the counts alone
+    limit: Option<usize>,
+}
+
+/// Compare an older state with this one
+#[utoipa::path(get, path = "/v1/datasets/{ref}/diff", tag = "datasets", params(Dataset, DiffQuery),
+    responses((status = 200, description = "Counts, then rows", body = Object)))]
+async fn diff(
+    State(app): State<App>,
+    Path(dataset): Path<Dataset>,
+    Query(query): Query<DiffQuery>,
+) -> Result<Response> {
+    let newer = dataset.state(&app).await?;
+    let headers = validators(etag(&newer));
+    let body = download(&app, move |app, out| {
+        let older = app.repository.state(&query.from)?;
+        older.write_diff(&newer, query.limit.unwrap_or(usize::MAX), out)
+    });
+    Ok((headers, JSON, body.await?).into_response())
+}
+
+#[derive(Deserialize, IntoParams)]
+struct HistoryQuery {
+    /// The row's key, which may since have been removed: once for each of its columns
+    #[serde(default)]
+    #[param(required = false)]
+    key: Vec<String>,
+    /// The row's number, counted from 0
+    row: Option<u64>,
+}
+
+/// Show every change of one row
+#[utoipa::path(get, path = "/v1/datasets/{ref}/history", tag = "datasets",
+    params(Dataset, HistoryQuery),
+    responses((status = 200, description = "The row's changes", body = [Object])))]
+async fn history(
+    State(app): State<App>,
+    Path(dataset): Path<Dataset>,
+    Query(query): Query<HistoryQuery>,
+) -> Result<Response> {
+    if query.key.is_empty() == query.row.is_none() {
+        return Err(Problem::bad_request("give either key or row"));
+    }
+    let events = app.run(Lane::Quick, move |app| {
+        let state = app.repository.state(&dataset.reference)?;
+        query.row.map_or_else(|| state.history_of_key(&query.key), |row| state.history_of_row(row))
+    });
+    Ok(Json(events.await?).into_response())
+}
+
+/// Check hashes, signatures, authority, indexes and every step of history
+#[utoipa::path(get, path = "/v1/datasets/{ref}/verify", tag = "datasets", params(Dataset),
+    responses((status = 200, description = "Everything passed", body = reports::Verified)))]
+async fn verify(State(app): State<App>, Path(dataset): Path<Dataset>) -> Result<Json<Verified>> {
+    app.run(Lane::Bulk, move |app| app.repository.state(&dataset.reference)?.verify())
+        .await
+        .map(Json)
+}

@@ -1,0 +1,103 @@
+//! The library's reports, as the OpenAPI document describes them.
+
+#![expect(dead_code, reason = "only their schemas are used")]
+
+use utoipa::ToSchema;
+
+/// Where a dataset stands.
+#[derive(ToSchema)]
+pub(super) struct Status {
+    /// Names this state: the last pending fragment, else the version.
+    head: String,
+    /// The latest version.
+    version: String,
+    /// That version's rows, as a UnixFS file.
+    body: String,
+    /// Live rows, pending ones included.
+    rows: u64,
+    /// Changes that are not compacted yet.
+    fragments: u64,
+    /// The version's number, from 1.
+    height: u64,
+}
+
+/// How many rows changed, for a write of rows.
+#[derive(ToSchema)]
+pub(super) struct Changes {
+    added: Option<u64>,
+    updated: Option<u64>,
+    removed: Option<u64>,
+}
+
+/// The outcome of a write, which is durable.
+#[derive(ToSchema)]
+pub(super) struct Written {
+    #[serde(flatten)]
+    status: Status,
+    #[serde(flatten)]
+    changes: Changes,
+    /// False if the write changed nothing, repeated an Idempotency-Key or was a dry run.
+    committed: bool,
+    /// What the reader guessed or skipped.
+    notices: Option<Vec<String>>,
+}
+
+/// All that a state says about itself.
+#[derive(ToSchema)]
+pub(super) struct Description {
+    name: Option<String>,
+    #[serde(flatten)]
+    status: Status,
+    /// The dataset's identity, which no rename or write changes.
+    dataset: String,
+    /// How rows are stored.
+    format: String,
+    columns: Vec<String>,
+    key: Vec<String>,
+    /// The JSON Schema of a row.
+    schema: serde_json::Value,
+    /// The size of the version's body.
+    bytes: u64,
+    hash: String,
+    /// Its description for people.
+    meta: serde_json::Value,
+    /// Who signed the head.
+    author: String,
+    created: String,
+}
+
+/// One version or change fragment.
+#[derive(ToSchema)]
+pub(super) struct Commit {
+    /// Names the state that it made.
+    cid: String,
+    kind: String,
+    /// A version's number, from 1.
+    height: Option<u64>,
+    /// How many change fragments there have been, up to and including it.
+    number: u64,
+    /// Live rows after it.
+    rows: u64,
+    #[serde(flatten)]
+    changes: Changes,
+    author: String,
+    created: String,
+    message: Option<String>,
+}
+
+/// What was checked. There is a report only if everything passed.
+#[derive(ToSchema)]
+pub(super) struct Verified {
+    #[serde(flatten)]
+    status: Status,
+    versions: u64,
+    changes: u64,
+    indexes: u64,
+    blocks: u64,
+    /// 1, unless history was pruned or not copied.
+    history_starts_at: u64,
+    /// Who the dataset says that its owners are.
+    owners: Vec<String>,
+    /// Everyone whose signature was checked.
+    signers: Vec<String>,
+}

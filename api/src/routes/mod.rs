@@ -1,0 +1,22 @@
+//! The route table. A route is a handler with a `#[utoipa::path]`, added with the access that
+//! it needs. The router, the OpenAPI document, the metrics and the token test all follow from that.
+
+mod blocks;
+mod datasets;
+mod gateway;
+mod operation;
+mod table;
+
+use axum::Router;
+
+use self::table::Table;
+use crate::app::App;
+
+pub(crate) fn router(app: &App) -> Router {
+    let mut table = Table::new(app);
+    blocks::add_to(&mut table);
+    gateway::add_to(&mut table);
+    datasets::add_to(&mut table);
+    operation::add_to(&mut table);
+    table.finish()
+}

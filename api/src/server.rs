@@ -1,0 +1,147 @@
+//! Binding, accepting and stopping.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cullet_fragments::Repository;
+use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::{ServerConfig, crypto};
+
+use crate::app::{App, Shared};
+use crate::config::{Config, Tls};
+use crate::{compactor, connection, routes};
+
+/// Why a server could not start.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The address is taken or not this machine's.
+    #[error("cannot listen on {0}: {1}; --listen chooses another address")]
+    Listen(SocketAddr, io::Error),
+    /// The certificate or key cannot be used.
+    #[error("cannot use {0} for TLS: {1}")]
+    Tls(String, String),
+    /// The system refused threads or signal handlers.
+    #[error("cannot start the server: {0}")]
+    Start(#[from] io::Error),
+}
+
+/// A server that is answering requests. Dropping it stops it gracefully: it accepts no more, and
+/// waits for the requests and the compaction that are under way.
+pub struct Server {
+    app: App,
+    serving: JoinHandle<()>,
+    runtime: Runtime,
+}
+
+impl Server {
+    /// Listens, and serves on threads of its own.
+    pub fn start(repository: Repository, mut config: Config) -> Result<Server, Error> {
+        let tls = config.tls.as_ref().map(acceptor).transpose()?;
+        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+        let listener = runtime
+            .block_on(TcpListener::bind(config.listen))
+            .map_err(|error| Error::Listen(config.listen, error))?;
+        config.listen = listener.local_addr()?;
+        let app = Shared::new(repository, config);
+        let serving = runtime.spawn(serve(app.clone(), listener, tls));
+        Ok(Server { app, serving, runtime })
+    }
+
+    /// The address that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.app.config.listen
+    }
+
+    /// Its address with the scheme, such as `http://127.0.0.1:7450`.
+    pub fn url(&self) -> String {
+        let scheme = if self.app.config.tls.is_some() { "https" } else { "http" };
+        format!("{scheme}://{}", self.address())
+    }
+
+    /// Calls `ready` once SIGINT and SIGTERM are handled, and serves until one of them comes.
+    pub fn until_signal<E: From<Error>>(
+        self,
+        ready: impl FnOnce(&Server) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.runtime.block_on(async {
+            let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::Start)?;
+            let mut terminate = signal(SignalKind::terminate()).map_err(Error::Start)?;
+            ready(&self)?;
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            tracing::info!("stopping once the requests under way are answered");
+            Ok(())
+        })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.app.stopping.send_replace(true);
+        if let Err(error) = self.runtime.block_on(&mut self.serving) {
+            tracing::error!("the server failed: {error}");
+        }
+    }
+}
+
+fn acceptor(tls: &Tls) -> Result<TlsAcceptor, Error> {
+    fn blame<E: ToString>(path: &Path) -> impl Fn(E) -> Error {
+        |error| Error::Tls(path.display().to_string(), error.to_string())
+    }
+    let chain = CertificateDer::pem_file_iter(&tls.certificate)
+        .and_then(Iterator::collect)
+        .map_err(blame(&tls.certificate))?;
+    let key = PrivateKeyDer::from_pem_file(&tls.key).map_err(blame(&tls.key))?;
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds")]
+    let provider = crypto::ring::default_provider();
+    let mut config = ServerConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+        .map_err(blame(&tls.certificate))?;
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(Arc::new(config).into())
+}
+
+async fn serve(app: App, listener: TcpListener, tls: Option<TlsAcceptor>) {
+    let (router, limits) = (routes::router(&app), app.config.limits);
+    let compactor = tokio::spawn(compactor::run(app.clone()));
+    let places = Arc::new(Semaphore::new(limits.connections));
+    let accept = async {
+        while let Ok(place) = places.clone().acquire_owned().await {
+            match listener.accept().await {
+                Ok((stream, _)) => {
+                    let served =
+                        connection::serve(app.clone(), router.clone(), stream, tls.clone());
+                    tokio::spawn(async move { (served.await, place).0 });
+                }
+                Err(error) => {
+                    // Out of file descriptors, most likely, which only time mends.
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    };
+    tokio::select! {
+        () = accept => {}
+        () = app.stopped() => {}
+    }
+    drop(listener);
+    let all_closed = places.acquire_many(limits.connections as u32);
+    if tokio::time::timeout(limits.patience, all_closed).await.is_err() {
+        tracing::warn!("closing connections whose requests did not finish in time");
+    }
+    let _ = compactor.await;
+}

@@ -1,0 +1,143 @@
+//! Request bodies. One is taken in whole before any work starts, so a slow or dropped upload holds
+//! no thread and no lock, and leaves nothing behind.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read, Seek, Write};
+use std::pin::pin;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{FromRequest, Request};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_ENCODING;
+use bytes::Bytes;
+use cullet_fragments::rows::Input;
+use cullet_store::MAX_BLOCK;
+use futures_util::{Stream, StreamExt};
+
+use crate::app::App;
+use crate::problem::{Problem, Result};
+use crate::work::Lane;
+
+/// A body that grows past this goes to a nameless file in the store's folder, this much at a time.
+const MEMORY_BYTES: usize = 256 << 10;
+
+/// A whole request body.
+pub(crate) struct Upload {
+    /// Its start, if it is long.
+    file: Option<File>,
+    rest: Vec<u8>,
+    size: u64,
+}
+
+/// A whole request body of at most one block's size.
+pub(crate) struct BlockUpload(pub Upload);
+
+fn too_large(limit: u64) -> Problem {
+    let detail = format!("the body is over the limit of {limit} bytes");
+    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+}
+
+fn spool_failed(error: io::Error) -> Problem {
+    Problem::internal(format_args!("cannot hold an upload: {error}"), Some(error.kind()))
+}
+
+impl Upload {
+    /// The body of `request`, unless it is encoded or says that it is longer than `limit`.
+    pub fn open(request: Request, limit: u64) -> Result<Body> {
+        if request.headers().get(CONTENT_ENCODING).is_some_and(|coding| coding != "identity") {
+            let detail = "Content-Encoding is not supported; a compressed file of rows is \
+                          recognised without it";
+            return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
+        }
+        let body = request.into_body();
+        if body.size_hint().lower() > limit { Err(too_large(limit)) } else { Ok(body) }
+    }
+
+    /// Takes in all of `chunks`.
+    pub async fn receive<E: std::fmt::Display>(
+        app: &App,
+        chunks: impl Stream<Item = Result<Bytes, E>>,
+        limit: u64,
+    ) -> Result<Upload> {
+        let (mut upload, mut chunks) =
+            (Upload { file: None, rest: Vec::new(), size: 0 }, pin!(chunks));
+        let stalled = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body stopped arriving");
+        while let Some(chunk) = tokio::time::timeout(app.config.limits.patience, chunks.next())
+            .await
+            .map_err(stalled)?
+        {
+            let chunk = chunk.map_err(|error| {
+                Problem::bad_request(format_args!("the body cannot be read: {error}"))
+            })?;
+            upload.size += chunk.len() as u64;
+            if upload.size > limit {
+                return Err(too_large(limit));
+            }
+            upload.rest.extend_from_slice(&chunk);
+            if upload.rest.len() > MEMORY_BYTES {
+                let spill = move |app: &crate::app::Shared| {
+                    let new = || tempfile::tempfile_in(app.store().path());
+                    let mut file = upload.file.map_or_else(new, Ok).map_err(spool_failed)?;
+                    file.write_all(&upload.rest).map_err(spool_failed)?;
+                    upload.rest.clear();
+                    Ok::<_, Problem>(Upload { file: Some(file), ..upload })
+                };
+                upload = app.run(Lane::Quick, spill).await?;
+            }
+        }
+        Ok(upload)
+    }
+
+    /// Where the work on a body of this size belongs.
+    pub fn lane(&self) -> Lane {
+        if self.size > MAX_BLOCK as u64 { Lane::Bulk } else { Lane::Quick }
+    }
+
+    /// Reads it from its start. This blocks.
+    pub fn reader(&self) -> Result<Box<dyn Read + Send + '_>> {
+        let rest = Cursor::new(&self.rest);
+        let Some(mut file) = self.file.as_ref() else { return Ok(Box::new(rest)) };
+        file.rewind().map_err(spool_failed)?;
+        Ok(Box::new(file.chain(rest)))
+    }
+
+    /// As a source of rows. This blocks.
+    pub fn input(&self) -> Result<Input<'_>> {
+        const NAME: &str = "the request body";
+        Ok(match self.file {
+            None => Input::bytes(NAME, &self.rest),
+            Some(_) => Input::reader(NAME, self.reader()?),
+        })
+    }
+
+    /// All of it in memory. This blocks.
+    pub fn into_bytes(self) -> Result<Vec<u8>> {
+        if self.file.is_none() {
+            return Ok(self.rest);
+        }
+        let mut bytes = Vec::with_capacity(self.size as usize);
+        self.reader()?.read_to_end(&mut bytes).map_err(spool_failed)?;
+        Ok(bytes)
+    }
+
+    async fn of(request: Request, app: &App, limit: u64) -> Result<Upload> {
+        let limit = limit.min(app.config.limits.upload_bytes);
+        Upload::receive(app, Upload::open(request, limit)?.into_data_stream(), limit).await
+    }
+}
+
+impl FromRequest<App> for Upload {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &App) -> Result<Upload> {
+        Upload::of(request, app, u64::MAX).await
+    }
+}
+
+impl FromRequest<App> for BlockUpload {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &App) -> Result<BlockUpload> {
+        Upload::of(request, app, MAX_BLOCK as u64).await.map(BlockUpload)
+    }
+}

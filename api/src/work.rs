@@ -1,0 +1,49 @@
+//! Bounds on work in flight. Each kind of work queues apart, so none can crowd another out.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::config::Limits;
+use crate::problem::{Problem, Result};
+
+/// Small writes that are in flight together share a sync, so this is far above the core count.
+const QUICK_JOBS: usize = 128;
+
+/// A kind of work.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Lane {
+    /// Touches a few blocks.
+    Quick,
+    /// Takes time in proportion to a file or a dataset.
+    Bulk,
+    /// Goes at the pace of the client that reads it.
+    Download,
+    /// Waits for changes, with no thread.
+    Feed,
+}
+
+pub(crate) struct Lanes {
+    places: [Arc<Semaphore>; 4],
+    queue_time: Duration,
+}
+
+impl Lanes {
+    pub fn new(limits: &Limits) -> Lanes {
+        let places = [QUICK_JOBS, limits.bulk_jobs, limits.downloads, limits.feeds];
+        Lanes {
+            places: places.map(|count| Arc::new(Semaphore::new(count))),
+            queue_time: limits.queue_time,
+        }
+    }
+
+    /// Waits a while for a place, which is given back when it is dropped.
+    pub async fn enter(&self, lane: Lane) -> Result<OwnedSemaphorePermit> {
+        let places = self.places[lane as usize].clone();
+        match tokio::time::timeout(self.queue_time, places.acquire_owned()).await {
+            Ok(Ok(place)) => Ok(place),
+            _ => Err(Problem::busy()),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The server, and the token that its clients write with.
+
+use std::env::{self, VarError};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use clap::Args;
+use cullet_api::{Config, Limits, Server, Tls, Token};
+use cullet_fragments::Repository;
+use serde_json::json;
+use tracing_subscriber::filter::LevelFilter;
+
+use crate::Context;
+use crate::failure::{Failure, Result};
+use crate::print::notice;
+
+const TOKEN_VARIABLE: &str = "CULLET_TOKEN";
+
+#[derive(Args)]
+#[command(after_help = "\
+Every write needs `Authorization: Bearer TOKEN`, where TOKEN is CULLET_TOKEN if that is set, else the
+store's own. `cullet token` prints it. Reads need it too, except on loopback or with --public.")]
+pub struct Serve {
+    /// The address to listen on; port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value_t = Config::DEFAULT_ADDRESS)]
+    listen: SocketAddr,
+    /// Let anyone read, from any web origin; verification and metrics then need the token
+    #[arg(long)]
+    public: bool,
+    /// A proxy passes other machines' requests to this loopback address, so reads need the token
+    #[arg(long)]
+    behind_proxy: bool,
+    /// Serve HTTPS and HTTP/2 with this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// The largest request body
+    #[arg(long, value_name = "SIZE", default_value_t = ByteSize(Limits::default().upload_bytes))]
+    max_upload: ByteSize,
+    /// The memory for blocks that have been read and checked
+    #[arg(long, value_name = "SIZE", default_value_t = ByteSize(Limits::default().cache_bytes))]
+    cache: ByteSize,
+    /// off, error, warn, info, or debug for a line per request
+    #[arg(long, value_name = "LEVEL", env = "CULLET_LOG", default_value = "info")]
+    log: LevelFilter,
+}
+
+impl From<cullet_api::Error> for Failure {
+    fn from(error: cullet_api::Error) -> Self {
+        Failure::Refused(error.to_string())
+    }
+}
+
+fn token_of(repository: &Repository) -> Result<Token> {
+    let text = match env::var(TOKEN_VARIABLE) {
+        Err(VarError::NotPresent) => repository.token()?,
+        given => given.unwrap_or_default(),
+    };
+    text.parse().map_err(|reason| {
+        Failure::Refused(format!(
+            "{TOKEN_VARIABLE} cannot be used: {reason}; unset it to use the store's own"
+        ))
+    })
+}
+
+pub fn token(context: &Context) -> Result<()> {
+    let token = token_of(&context.open()?)?;
+    context.report(&json!({ "token": token.reveal() }), |lines, _| lines.line(token.reveal()))
+}
+
+impl Serve {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let repository = context.open()?;
+        let config = Config {
+            listen: self.listen,
+            token: token_of(&repository)?,
+            public: self.public,
+            behind_proxy: self.behind_proxy,
+            tls: self.tls_cert.zip(self.tls_key).map(|(certificate, key)| Tls { certificate, key }),
+            limits: Limits {
+                upload_bytes: self.max_upload.0,
+                cache_bytes: self.cache.0,
+                ..Limits::default()
+            },
+        };
+        if config.tls.is_none() && !self.listen.ip().is_loopback() {
+            notice("without --tls-cert, the token and the data cross the network unencrypted");
+        }
+        tracing_subscriber::fmt()
+            .with_max_level(self.log)
+            .with_target(false)
+            .with_writer(std::io::stderr)
+            .init();
+        Server::start(repository, config)?.until_signal(|server| {
+            let url = server.url();
+            context.report(&json!({ "url": url }), |lines, _| {
+                lines.line(format_args!("listening on {url}"))
+            })
+        })
+    }
+}
