@@ -230,7 +230,7 @@ impl Shared {
             queue.pending.iter().for_each(|pending| pending.batch.packs.keep(true));
             let outcome =
                 MutexGuard::unlocked(&mut queue, || self.append(changes, &records, false));
-            let outcome = outcome.map_err(Arc::new);
+            let mut outcome = outcome.map_err(Arc::new);
             queue.syncing = None;
             if outcome.is_err() {
                 let in_doubt = self.is_in_doubt();
@@ -242,6 +242,9 @@ impl Shared {
                 let next = std::mem::take(&mut queue.filling).ticket;
                 let _ = next.outcome.set(outcome.clone());
                 next.wake.notify_all();
+                if in_doubt {
+                    outcome = outcome.map_err(|cause| Arc::new(Error::InDoubt(cause)));
+                }
             } else {
                 queue.pending.drain(..members);
                 queue.filling.ticket.wake.notify_one();

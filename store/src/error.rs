@@ -56,6 +56,8 @@ pub enum Error {
     WritingStopped,
     #[error("these staged blocks were lost to an earlier failure: stage them again")]
     StageLost,
+    #[error("{0}; the change may have been stored all the same, so look before you repeat it")]
+    InDoubt(Arc<Error>),
     /// The failure of a sync that several commits shared.
     #[error(transparent)]
     Shared(Arc<Error>),
@@ -70,7 +72,7 @@ impl Error {
     /// Whether stored bytes were found damaged, or given bytes did not match their CID.
     pub fn is_damage(&self) -> bool {
         match self {
-            Error::Shared(error) => error.is_damage(),
+            Error::Shared(error) | Error::InDoubt(error) => error.is_damage(),
             _ => matches!(
                 self,
                 Error::Damaged { .. } | Error::DamagedFile { .. } | Error::Mismatch { .. }
@@ -81,7 +83,7 @@ impl Error {
     /// The kind of the disk failure behind this error, such as a full disk.
     pub fn io_kind(&self) -> Option<io::ErrorKind> {
         match self {
-            Error::Shared(error) => error.io_kind(),
+            Error::Shared(error) | Error::InDoubt(error) => error.io_kind(),
             Error::Io { cause, .. } => Some(cause.kind()),
             _ => None,
         }

@@ -138,7 +138,7 @@ impl Store {
     /// The roots whose names start with `prefix`, sorted by name, all as of one commit.
     pub fn roots(&self, prefix: &str) -> Result<Vec<(String, Bytes)>> {
         self.0.refresh()?;
-        self.0.index.query(|view| view.roots(prefix))
+        self.0.index.roots(prefix)
     }
 
     /// Reads the file `name` in the store's folder. If there is none, it is first made durably from

@@ -12,6 +12,14 @@ use crate::{Blocks, Result, Stage};
 
 pub(crate) type RootChanges = BTreeMap<String, Option<Bytes>>;
 
+pub(crate) fn with_prefix<'a>(
+    roots: &'a RootChanges,
+    prefix: &'a str,
+) -> impl Iterator<Item = (&'a String, &'a Option<Bytes>)> {
+    let from = roots.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+    from.take_while(move |(name, _)| name.starts_with(prefix))
+}
+
 /// The store as it will be if every earlier commit succeeds. Nobody else changes it meanwhile.
 /// Reads see the stage, then earlier commits that are not durable yet, then the store.
 pub struct Transaction<'a> {
@@ -36,11 +44,10 @@ impl Transaction<'_> {
 
     /// The roots whose names start with `prefix`, sorted by name.
     pub fn roots(&self, prefix: &str) -> Result<Vec<(String, Bytes)>> {
-        let durable = self.stage.store().0.index.query(|view| view.roots(prefix))?;
+        let durable = self.stage.store().0.index.roots(prefix)?;
         let mut roots = BTreeMap::from_iter(durable);
         for layer in self.layers() {
-            let from = layer.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
-            for (name, value) in from.take_while(|(name, _)| name.starts_with(prefix)) {
+            for (name, value) in with_prefix(layer, prefix) {
                 match value {
                     Some(value) => roots.insert(name.clone(), value.clone()),
                     None => roots.remove(name),

@@ -7,6 +7,7 @@ mod view;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use bytes::Bytes;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
 use crate::directory::{Directory, INDEX};
@@ -76,6 +77,15 @@ impl Index {
         }
         self.reload(&mut reader, Checkpoints::Ignore)?;
         ask(&self.view())
+    }
+
+    /// Lists roots without holding the view, so that a million of them hold up no commit.
+    pub fn roots(&self, prefix: &str) -> Result<Vec<(String, Bytes)>> {
+        let listing = self.view().listing(prefix);
+        match listing() {
+            Err(Error::Index(_)) => self.query(|view| view.listing(prefix)()),
+            roots => roots,
+        }
     }
 
     /// Applies the durable frames that others have added, and says what follows them.

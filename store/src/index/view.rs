@@ -1,7 +1,6 @@
 //! The state of the store at one position of the log.
 
 use std::collections::BTreeMap;
-use std::ops::Bound;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -14,6 +13,7 @@ use crate::log::{Change, Frame, Position};
 use crate::merge::{Stream, merge};
 use crate::pack::{self, Pack};
 use crate::place::{FileId, Located, Place, Places, search};
+use crate::transaction::with_prefix;
 
 /// A checkpoint is merged with the newer ones unless it is this many times their size.
 const TIER_RATIO: u64 = 4;
@@ -165,14 +165,23 @@ impl View {
         Ok(None)
     }
 
-    pub fn roots(&self, prefix: &str) -> Result<Vec<(String, Bytes)>> {
-        let mut found = Vec::new();
-        for root in merged_roots(&self.runs, &self.roots, prefix)? {
-            if let (name, Some(value)) = root? {
-                found.push((name, value));
+    /// A listing of the roots as they are now, which can be run after the view is let go.
+    pub(super) fn listing<'a>(
+        &self,
+        prefix: &'a str,
+    ) -> impl FnOnce() -> Result<Vec<(String, Bytes)>> + use<'a> {
+        let tail =
+            with_prefix(&self.roots, prefix).map(|(name, value)| (name.clone(), value.clone()));
+        let (runs, tail) = (self.runs.clone(), tail.collect());
+        move || {
+            let mut found = Vec::new();
+            for root in merged_roots(&runs, &tail, prefix)? {
+                if let (name, Some(value)) = root? {
+                    found.push((name, value));
+                }
             }
+            Ok(found)
         }
-        Ok(found)
     }
 
     pub(super) fn checkpointed(&self) -> Position {
@@ -296,7 +305,7 @@ fn merged_roots<'a>(
     tail: &'a BTreeMap<String, Option<Bytes>>,
     prefix: &'a str,
 ) -> Result<impl Iterator<Item = Result<(String, Option<Bytes>)>>> {
-    let tail = tail.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+    let tail = with_prefix(tail, prefix);
     let mut sources: Vec<Stream<'a, _, _>> =
         vec![Box::new(tail.map(|(n, v)| Ok((n.clone(), v.clone()))))];
     for run in runs.iter().rev() {

@@ -54,7 +54,8 @@ impl Appender {
             file.damaged(start.offset.into(), "a new frame was garbled in memory")
         })?;
 
-        // The seal's space is claimed first, so a full disk stops a commit before it is whole.
+        // The space is claimed first. A frame torn by a full disk would need more room to be set
+        // aside, and until then would block the very commits that free some.
         let end = u64::from(frame.seal_position().offset) + SEAL as u64;
         if end > self.known_size {
             self.known_size = file.size()?;
@@ -63,7 +64,7 @@ impl Appender {
             let step = u64::from(directory.sizes.prewritten);
             let size =
                 if last || bytes.len() as u64 > step { end } else { end.next_multiple_of(step) };
-            let from = self.known_size.max(end - SEAL as u64);
+            let from = self.known_size.max(start.offset.into());
             file.write(&vec![0; (size - from) as usize], from)?;
             self.known_size = size;
         }

@@ -224,9 +224,8 @@ fn writing_stops_after_a_failed_sync_but_not_after_a_full_disk() {
     let (disk, store) = roomy();
     save(&store, "b", &[noise(1, 1500)]).unwrap();
     disk.fail_at(1, Fault::NoSpace);
-    assert!(
-        set_root(&store.stage(), "a", None).unwrap_err().to_string().starts_with("cannot sync")
-    );
+    let message = set_root(&store.stage(), "a", None).unwrap_err().to_string();
+    assert!(message.starts_with("cannot sync") && message.contains("may have been stored"));
     disk.repair();
     assert!(matches!(save(&store, "c", &[]), Err(Error::WritingStopped)));
     assert_eq!(load(&store, "b"), Some(vec![noise(1, 1500)]));

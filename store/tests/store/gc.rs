@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cullet_store::codec::RAW;
-use cullet_store::sim::SimulatedDisk;
+use cullet_store::sim::{Fault, SimulatedDisk};
 use cullet_store::{Blocks, Bytes, Cid, Error, Hash, Marks, Pin, References, Result};
 
 use crate::support::*;
@@ -85,6 +85,21 @@ fn an_import_in_flight_keeps_its_packs_and_the_blocks_that_it_skipped() {
     assert_eq!(collector.gc(&Dags, false).unwrap().removed_blocks, 13);
     set_root(&stage, "new", Some(node)).unwrap();
     assert!(load(&open(&disk.after_power_cut()), "new") == Some(all));
+}
+
+#[test]
+fn a_full_disk_can_be_freed() {
+    let (disk, store) = roomy();
+    store.gc(&Dags, false).unwrap();
+    save(&store, "big", &[noise(1, 300_000)]).unwrap();
+    disk.fail_at(0, Fault::NoSpace);
+    for seed in 0..3 {
+        assert!(save(&store, "more", &[noise(seed, 200_000)]).is_err());
+    }
+    set_root(&store.stage(), "big", None).unwrap();
+    // This disk stays full whatever is removed, so only the steps that need no room succeed.
+    assert!(store.gc(&Dags, false).is_err());
+    assert_eq!(files(&disk, "packs"), []);
 }
 
 #[test]
