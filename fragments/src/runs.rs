@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use cullet_store::Cid;
+use cullet_store::{Cid, parallel};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, require};
@@ -26,6 +27,7 @@ pub(crate) fn number_bytes(number: u64) -> [u8; LEAD] {
 }
 
 /// The number in the first six of `bytes`.
+#[inline]
 pub(crate) fn number_at(bytes: &[u8]) -> u64 {
     let [a, b, c, d, e, f] = bytes.first_chunk().copied().unwrap_or_default();
     u64::from_be_bytes([0, 0, a, b, c, d, e, f])
@@ -68,8 +70,8 @@ impl<const W: usize, const K: usize> Runs<W, K> {
         &mut self,
         out: Out<'_>,
         count: u64,
-        records: impl Iterator<Item = Result<[u8; W]>>,
-        keep: impl Fn(&[u8; W]) -> bool,
+        records: impl Iterator<Item = Result<[u8; W]>> + Send,
+        keep: impl Fn(&[u8; W]) -> bool + Sync,
     ) -> Result<()> {
         if count == 0 {
             return Ok(());
@@ -90,7 +92,7 @@ impl<const W: usize, const K: usize> Runs<W, K> {
         let root = if absorbed.is_empty() {
             write_run(out, records)?
         } else {
-            let mut sources: Vec<Box<dyn Iterator<Item = _>>> = vec![Box::new(records)];
+            let mut sources: Vec<Box<dyn Iterator<Item = _> + Send>> = vec![Box::new(records)];
             sources.extend(absorbed.into_iter().map(|run| Box::new(run) as _));
             write_run(out, newest_only::<W, K>(sources))?
         };
@@ -157,28 +159,28 @@ fn newest_only<const W: usize, const K: usize>(
 
 fn write_run<const W: usize>(
     out: Out<'_>,
-    records: impl Iterator<Item = Result<[u8; W]>>,
+    mut records: impl Iterator<Item = Result<[u8; W]>> + Send,
 ) -> Result<Cid> {
     let per_leaf = LEAF_BYTES / W;
-    let mut builder = Builder::new(out);
-    let mut write = |waiting: &[[u8; W]]| -> Result<()> {
-        let leaves: Vec<&[u8]> = waiting.chunks(per_leaf).map(<[_]>::as_flattened).collect();
-        for (cid, leaf) in out.put_leaves(&leaves)?.into_iter().zip(leaves) {
-            let summary = Span((leaf.len() / W) as u64, number_at(&leaf[leaf.len() - W..]));
-            builder.push_leaf(Entry { cid, summary })?;
+    let builder = Mutex::new(Builder::new(out));
+    let next = |waiting: &mut Vec<[u8; W]>| {
+        waiting.clear();
+        for record in records.by_ref().take(per_leaf * LEAVES_PER_WRITE) {
+            waiting.push(record?);
         }
-        Ok(())
+        Ok((!waiting.is_empty()).then_some(()))
     };
-    let mut waiting = Vec::new();
-    for record in records {
-        waiting.push(record?);
-        if waiting.len() == per_leaf * LEAVES_PER_WRITE {
-            write(&waiting)?;
-            waiting.clear();
-        }
-    }
-    write(&waiting)?;
-    Ok(builder.finish()?.own.cid)
+    parallel::run(next, |waiting, (), turn| {
+        let leaves: Vec<&[u8]> = waiting.chunks(per_leaf).map(<[_]>::as_flattened).collect();
+        let cids = out.put_leaves(&leaves)?;
+        turn.in_order(&builder, |builder| {
+            cids.into_iter().zip(leaves).try_for_each(|(cid, leaf)| {
+                let summary = Span((leaf.len() / W) as u64, number_at(&leaf[leaf.len() - W..]));
+                builder.push_leaf(Entry { cid, summary })
+            })
+        })
+    })?;
+    Ok(builder.into_inner().finish()?.own.cid)
 }
 
 /// The bytes of one leaf, known to agree with its summary.

@@ -21,7 +21,7 @@ pub(super) const LONG_ROW: usize = 64 << 10;
 const WINDOW: usize = 256;
 
 /// Whether a leaf ends after its last row, which is `row` bytes long.
-#[inline]
+#[inline(always)]
 fn ends_after_row(leaf: &[u8], row: usize) -> bool {
     if leaf.len() < MIN_LEAF || leaf.len() >= FULL_LEAF {
         return leaf.len() >= FULL_LEAF;

@@ -8,7 +8,7 @@ use super::chunks::{Chunks, Wait};
 use super::error::Fault;
 use super::input::{Buffer, Source};
 
-use super::syntax::{Rows, Syntax};
+use super::syntax::{Converted, Rows, Syntax};
 use super::{Input, InputError, Layout, ReadNotes, ReadOptions, open};
 
 /// Turns a file, however it was saved, into canonical rows.
@@ -91,7 +91,7 @@ impl<'a> RowReader<'a> {
             |buffers, line, turn| {
                 let converted = syntax.convert(buffers.chunk.bytes(), line, &mut buffers.rows);
                 skipped.fetch_add(converted.skipped, Ordering::Relaxed);
-                let batch = buffers.batch(&syntax, line, converted.in_place);
+                let batch = buffers.batch(&syntax, line, &converted);
                 if !batch.bytes.is_empty() {
                     each(&batch, turn)?;
                 }
@@ -115,11 +115,11 @@ impl<'a> RowReader<'a> {
                 Err(fault) => self.fault = Some(fault),
                 Ok(None) => self.is_done = true,
                 Ok(Some(line)) => {
-                    let converted = self.syntax.convert(chunk.bytes(), line, rows);
+                    let mut converted = self.syntax.convert(chunk.bytes(), line, rows);
                     self.notes.empty_rows += converted.skipped;
-                    self.fault = converted.fault;
+                    self.fault = converted.fault.take();
                     if !rows.ends.is_empty() || matches!(self.syntax, Syntax::Bytes) {
-                        return Ok(Some(self.ready.batch(&self.syntax, line, converted.in_place)));
+                        return Ok(Some(self.ready.batch(&self.syntax, line, &converted)));
                     }
                 }
             }
@@ -129,14 +129,19 @@ impl<'a> RowReader<'a> {
 }
 
 impl Buffers {
-    fn batch<'b>(&'b self, syntax: &'b Syntax, line: u64, in_place: bool) -> Batch<'b> {
+    fn batch<'b>(&'b self, syntax: &'b Syntax, line: u64, converted: &Converted) -> Batch<'b> {
         let (chunk, ends) = (self.chunk.bytes(), self.rows.ends.as_slice());
-        let bytes = if in_place { chunk } else { &self.rows.bytes };
+        let bytes = if converted.in_place { chunk } else { &self.rows.bytes };
         let len = match syntax {
             Syntax::Bytes => bytes.len(),
             _ => ends.last().map_or(0, |end| *end as usize),
         };
-        Batch { bytes: &bytes[..len], ends, syntax, chunk, line }
+        let keeps_lines = match syntax {
+            Syntax::Csv(dialect) => !dialect.is_sheet && converted.skipped == 0,
+            Syntax::Json(_) => converted.in_place,
+            _ => false,
+        };
+        Batch { bytes: &bytes[..len], ends, syntax, chunk, line, keeps_lines }
     }
 }
 
@@ -147,6 +152,8 @@ pub struct Batch<'b> {
     syntax: &'b Syntax,
     chunk: &'b [u8],
     line: u64,
+    /// Whether the rows have a line break wherever their source has one, and nowhere else.
+    keeps_lines: bool,
 }
 
 impl Batch<'_> {
@@ -170,8 +177,19 @@ impl Batch<'_> {
         &self.bytes[start as usize..self.ends[i] as usize]
     }
 
-    /// The 1-based physical line where each row starts. Each call reads the batch's source again.
+    /// The 1-based physical line where each row starts.
     pub fn lines(&self) -> impl Iterator<Item = u64> {
-        self.syntax.lines(self.chunk, self.line).into_iter().take(self.ends.len())
+        let lines = if self.keeps_lines {
+            let mut lines = vec![self.line];
+            for (at, next_line) in memchr::memchr_iter(b'\n', self.bytes).zip(self.line + 1..) {
+                if self.ends.get(lines.len() - 1) == Some(&(at as u32 + 1)) {
+                    lines.push(next_line);
+                }
+            }
+            lines
+        } else {
+            self.syntax.lines(self.chunk, self.line)
+        };
+        lines.into_iter().take(self.ends.len())
     }
 }

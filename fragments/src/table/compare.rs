@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
-use super::{Shape, scan_rows};
+use super::{Shape, key_hash, scan_rows};
 use crate::body::{Body, Extent, Piece};
 use crate::error::{Error, Result};
 use crate::io::Io;
@@ -183,7 +183,8 @@ pub(crate) fn match_rows(
                     .map_err(|reason| Error::BadRow { place: place(position), reason })?;
                 let [a, b] = hash_words(&key);
                 let [c, d] = if content.is_empty() { [0, 0] } else { hash_words(&content) };
-                records.push([a, b, flag | position, c, d]);
+                // The index's hash leads, so that added rows come in the index's order.
+                records.push([key_hash(&key) << 16 | a >> 48, b, flag | position, c, d]);
             }
             described.extend(&records)
         })?;

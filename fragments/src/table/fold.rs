@@ -76,7 +76,7 @@ impl Table {
 
     fn fold_keys(&self, out: Out<'_>, mut keys: KeyIndex, pending: &Pending) -> Result<KeyIndex> {
         let mut count = pending.keys.len() as u64;
-        let mut sources: Vec<Box<dyn Iterator<Item = Result<u128>>>> =
+        let mut sources: Vec<Box<dyn Iterator<Item = Result<u128>> + Send>> =
             vec![Box::new(pending.keys.iter().copied().map(Ok))];
         for added in pending.stored.iter().map(|at| &pending.added[*at]) {
             let first_id = added.first_id;
@@ -105,7 +105,8 @@ impl Table {
     pub fn by_id<'a>(
         &'a self,
         io: Io<'a>,
-    ) -> Result<(impl FnMut(u64) -> Result<Vec<u8>> + 'a, impl FnMut(u64) -> String + 'a)> {
+    ) -> Result<(impl FnMut(u64) -> Result<Vec<u8>> + Send + 'a, impl FnMut(u64) -> String + 'a)>
+    {
         let (mut lookup, mut locator) = (Lookup::of(io, self)?, self.lineage.locator(io)?);
         let lost = || Error::invalid(&self.lineage.order, "a row is not where its id leads");
         let read = move |id| Ok(lookup.by_id(id)?.ok_or_else(lost)?.row);

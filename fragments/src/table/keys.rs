@@ -13,8 +13,11 @@ use crate::io::{Io, Out};
 use crate::runs::{MAX_NUMBER, Runs, number_at};
 use crate::sorter::Sorter;
 
+/// A collision costs a row read and never a wrong answer, so this need only make them hard to mass
+/// produce. SipHash does that at a tenth of BLAKE3's cost on short keys.
+#[inline]
 pub(crate) fn key_hash(key: &[u8]) -> u64 {
-    number_at(blake3::hash(key).as_bytes())
+    siphasher::sip::SipHasher24::new().hash(key) >> 16
 }
 
 /// An index entry as a number, which sorts faster than its bytes.
@@ -46,7 +49,7 @@ impl KeyIndex {
         &mut self,
         out: Out<'_>,
         count: u64,
-        entries: impl Iterator<Item = Result<u128>>,
+        entries: impl Iterator<Item = Result<u128>> + Send,
     ) -> Result<()> {
         let record = |entry: u128| {
             let [_, _, _, _, record @ ..] = entry.to_be_bytes();
@@ -115,9 +118,9 @@ impl<'a> Audit<'a> {
     /// gives the row with an id, and `place` words where it came from.
     pub fn finish<T>(
         self,
-        mut read: impl FnMut(u64) -> Result<Vec<u8>>,
+        mut read: impl FnMut(u64) -> Result<Vec<u8>> + Send,
         mut place: impl FnMut(u64) -> String,
-        consume: impl FnOnce(&mut dyn Iterator<Item = Result<u128>>) -> Result<T>,
+        consume: impl FnOnce(&mut (dyn Iterator<Item = Result<u128>> + Send)) -> Result<T>,
     ) -> Result<Option<T>> {
         let Audit { shape, entries: Some(sorter), .. } = self else { return Ok(None) };
         let mut key_of = |id| {
@@ -160,7 +163,7 @@ impl<'a> Audit<'a> {
         self,
         out: Out<'_>,
         count: u64,
-        read: impl FnMut(u64) -> Result<Vec<u8>>,
+        read: impl FnMut(u64) -> Result<Vec<u8>> + Send,
         place: impl FnMut(u64) -> String,
     ) -> Result<Option<KeyIndex>> {
         self.finish(read, place, |entries| {

@@ -141,6 +141,7 @@ impl Shape {
     }
 
     /// Replaces `out` with what `row` is found by: its key, or where there is none its whole form.
+    #[inline]
     pub fn key_of(&self, row: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
         out.clear();
         match &self.key_reader {

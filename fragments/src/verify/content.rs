@@ -175,8 +175,9 @@ impl Verification<'_> {
         self.check_body(body, shape, 0, |rows| audit.visit(rows, rows.first.., row_place))?;
         let Some(index) = keys else { return Ok(()) };
         let mut records = RecordReader::new(self.io, &shape.layout);
-        let contained =
-            |entries: &mut dyn Iterator<Item = _>| require_entries(self.io, cid, index, entries);
+        let contained = |entries: &mut (dyn Iterator<Item = _> + Send)| {
+            require_entries(self.io, cid, index, entries)
+        };
         audit.finish(|row| records.read(body, row), row_place, contained).map(drop)
     }
 
