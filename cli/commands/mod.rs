@@ -6,6 +6,7 @@ mod export;
 mod files;
 mod look;
 mod manage;
+mod private;
 mod serve;
 mod upkeep;
 mod write;
@@ -63,6 +64,8 @@ pub enum Command {
     Compact(upkeep::Compact),
     /// Check hashes, signatures, authority, indexes and every step of history
     Verify(upkeep::Verify),
+    /// Commit to data that stays out of the store; check, disclose or erase it
+    Private(private::Private),
     /// Store and read single blocks
     #[command(subcommand)]
     Block(blocks::Block),
@@ -109,6 +112,7 @@ impl Command {
             Command::Config(command) => command.run(context),
             Command::Compact(command) => command.run(context),
             Command::Verify(command) => command.run(context),
+            Command::Private(command) => command.run(context),
             Command::Block(command) => command.run(context),
             Command::Pin(command) => command.run(context),
             Command::Import(command) => command.run(context),

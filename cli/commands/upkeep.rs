@@ -9,6 +9,7 @@ use indicatif::DecimalBytes;
 use serde::Serialize;
 use serde_json::json;
 
+use super::private;
 use crate::failure::{Failure, Result};
 use crate::print::{Lines, count, notice};
 use crate::{Context, STORE_FOLDER};
@@ -99,6 +100,7 @@ pub fn verified_lines(lines: &mut Lines, verified: &Verified) -> io::Result<()> 
         (verified.versions, "version"),
         (verified.changes, "change fragment"),
         (verified.indexes, "index fragment"),
+        (verified.private, "private fragment"),
         (verified.blocks, "block"),
     ];
     lines.field("checked", checked.map(|(number, noun)| count(number, noun)).join(", "))?;
@@ -178,16 +180,21 @@ pub struct Gc {
     /// Say what would be freed, and free nothing
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    vault: private::VaultFlag,
 }
 
 impl Gc {
     pub fn run(self, context: &Context) -> Result<()> {
-        let done = context.open()?.gc(self.dry_run)?;
+        let vault = self.vault.open(context)?;
+        let (done, swept) = vault.gc(self.dry_run)?;
+        private::notice_strays(&vault, &swept);
         let report = json!({
             "dry_run": self.dry_run,
             "kept_blocks": done.kept_blocks,
             "removed_blocks": done.removed_blocks,
             "freed_bytes": done.freed_bytes,
+            "vault": swept,
         });
         context.report(&report, |lines, _| {
             let freed = format!(
@@ -196,7 +203,12 @@ impl Gc {
                 DecimalBytes(done.freed_bytes)
             );
             lines.field("kept", count(done.kept_blocks, "block"))?;
-            lines.field(if self.dry_run { "would free" } else { "freed" }, freed)
+            lines.field(if self.dry_run { "would free" } else { "freed" }, freed)?;
+            private::destroyed_lines(
+                lines,
+                if self.dry_run { "would destroy" } else { "destroyed" },
+                &swept,
+            )
         })
     }
 }

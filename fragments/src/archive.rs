@@ -10,6 +10,7 @@ use crate::error::{Error, Result, require};
 use crate::head::{Head, Root, Tags};
 use crate::history::{at_cid, dag_roots};
 use crate::io::{Io, Out, tag_of};
+use crate::private;
 use crate::report::{Status, as_text};
 use crate::repository::Repository;
 use crate::state::State;
@@ -34,6 +35,9 @@ pub(crate) struct SignedHead {
     tip: Option<Cid>,
     authority: Cid,
     indexes: Vec<Cid>,
+    /// The list of private fragments.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    private: Option<Cid>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     tags: Option<Cid>,
     /// The height of the oldest version of the unbroken history that it links.
@@ -60,6 +64,8 @@ impl SignedHead {
         let signed = io.load::<SignedHead>(cid)?;
         Verifier::default().check(cid, &*signed)?;
         let head = Head::new(signed.version, signed.authority, signed.indexes.clone());
+        let head = Head { private: signed.private, ..head };
+        private::require_not_ahead(io, signed.private, &signed.version)?;
         Ok((Head { tags: signed.tags, copied_from: signed.floor, ..head }, signed.tip))
     }
 }
@@ -194,6 +200,7 @@ impl State {
             tip: view.tip.as_ref().map(|tip| tip.cid),
             authority: view.authority,
             indexes: self.indexes.clone(),
+            private: private::list_until(out, view.private, view.height())?,
             tags: (!tags.states.is_empty()).then(|| out.save(&tags)).transpose()?,
             floor,
             parts,

@@ -74,6 +74,17 @@ pub enum Error {
         /// The rule that it breaks.
         reason: String,
     },
+    /// A file of the vault is not what its commitment says.
+    #[error("the vault's file {} is damaged: {reason}; restore it from a backup", path.display())]
+    DamagedVault {
+        /// The file.
+        path: std::path::PathBuf,
+        /// What is wrong with it. It quotes no private data.
+        reason: String,
+    },
+    /// A file that was given as a disclosure is not a whole one.
+    #[error("this is not a valid disclosure: {0}")]
+    BadDisclosure(String),
     /// Writing to the caller's output failed.
     #[error("cannot write the output: {0}")]
     Output(io::Error),
@@ -108,6 +119,7 @@ impl Error {
             Error::Store(cullet_store::Error::Missing { .. }) | Error::Invalid { .. } => {
                 ErrorKind::Damaged
             }
+            Error::DamagedVault { .. } | Error::BadDisclosure(_) => ErrorKind::Damaged,
             Error::Store(error) if error.is_damage() => ErrorKind::Damaged,
             Error::Input(error) if error.is_io() => ErrorKind::Io,
             Error::Store(_) | Error::Output(_) | Error::Temporary(_) => ErrorKind::Io,

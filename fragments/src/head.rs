@@ -67,6 +67,9 @@ pub(crate) struct Head {
     pub authority: Cid,
     /// The version's index fragments.
     pub indexes: Vec<Cid>,
+    /// The list of the dataset's private fragments.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub private: Option<Cid>,
     pub policy: Policy,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tags: Option<Cid>,
@@ -85,6 +88,7 @@ impl Head {
             version,
             authority,
             indexes,
+            private: None,
             policy,
             tags: None,
             copied_from: 1,
@@ -100,6 +104,7 @@ impl Head {
     pub fn view(&self, io: Io<'_>, end: Option<Cid>) -> Result<View> {
         let floor = io.load::<Authority>(&self.authority)?.floor.max(self.copied_from);
         let mut view = View::open(io, &self.version, end, self.authority, floor)?;
+        view.private = self.private;
         // Every version has an offset index, so only a further fragment can be a content index.
         if view.table.keys.is_none() && self.indexes.len() > 1 {
             for cid in &self.indexes {

@@ -30,6 +30,7 @@ mod history;
 mod io;
 pub mod limits;
 mod lineage;
+pub mod private;
 mod report;
 mod repository;
 pub mod rows;

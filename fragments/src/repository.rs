@@ -31,11 +31,14 @@ pub struct Repository {
     pub(crate) compacts_on_write: bool,
 }
 
+pub(crate) fn fill_randomly(bytes: &mut [u8]) -> Result<()> {
+    getrandom::fill(bytes)
+        .map_err(|error| Error::Refused(format!("the system gives no random numbers: {error}")))
+}
+
 pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| Error::Refused(format!("the system gives no random numbers: {error}")))?;
-    Ok(bytes)
+    fill_randomly(&mut bytes).map(|()| bytes)
 }
 
 impl From<Store> for Repository {

@@ -147,6 +147,11 @@ impl Store {
         self.0.directory.secret(name, make)
     }
 
+    /// The file system that the store is on.
+    pub fn disk(&self) -> Arc<dyn Disk> {
+        self.0.directory.disk.clone()
+    }
+
     /// A place to gather blocks for a commit.
     pub fn stage(&self) -> Stage {
         Stage::new(self)

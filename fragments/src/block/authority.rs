@@ -33,6 +33,9 @@ pub(crate) struct Authority {
     pub writers: Vec<Did>,
     /// Everything past this point must cite this entry or a later one.
     pub after: Point,
+    /// The number and CID of the last private fragment that may cite an earlier entry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub private: Option<(u64, Mention)>,
     /// The height of the oldest version that is kept.
     pub floor: u64,
     pub author: Did,
@@ -52,6 +55,7 @@ impl Authority {
             owners: vec![owner.clone()],
             writers: Vec::new(),
             after: Point::default(),
+            private: None,
             floor: 1,
             author: owner.clone(),
             created: Time::now(),

@@ -16,6 +16,8 @@ pub struct Input<'a> {
     pub(super) stream: Stream<'a>,
     pub(super) size: Option<u64>,
     pub(super) is_file: bool,
+    /// The folder for temporary copies, in place of the system's.
+    pub(super) spool: Option<&'a Path>,
 }
 
 impl<'a> Input<'a> {
@@ -25,12 +27,18 @@ impl<'a> Input<'a> {
         let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
         let (metadata, file) = opened.map_err(|error| Fault::from(error).of(&name))?;
         let size = metadata.is_file().then_some(metadata.len());
-        Ok(Self { name, stream: Box::new(file), size, is_file: metadata.is_file() })
+        Ok(Self { name, stream: Box::new(file), size, is_file: metadata.is_file(), spool: None })
     }
 
     /// A stream. Errors call it `name`, whose extension, if it has one, gives the format.
     pub fn reader(name: &str, reader: impl Read + Send + 'a) -> Self {
-        Self { name: name.to_owned(), stream: Box::new(reader), size: None, is_file: false }
+        Self {
+            name: name.to_owned(),
+            stream: Box::new(reader),
+            size: None,
+            is_file: false,
+            spool: None,
+        }
     }
 
     /// Bytes in memory, named as for [`Input::reader`].
@@ -41,6 +49,11 @@ impl<'a> Input<'a> {
     /// Calls `report` with the number of source bytes read so far, after each read.
     pub fn with_progress(self, report: Arc<dyn Fn(u64) + Send + Sync>) -> Self {
         Self { stream: Box::new(Counted { stream: self.stream, total: 0, report }), ..self }
+    }
+
+    /// Keeps in `folder` any temporary copy that reading needs.
+    pub(crate) fn spooling_in(self, folder: &'a Path) -> Self {
+        Self { spool: Some(folder), ..self }
     }
 
     /// What errors call this input.

@@ -74,6 +74,7 @@ pub(super) fn start(
     format: Format,
     options: &ReadOptions,
     target: Option<&Layout>,
+    spool: Option<&Path>,
     notes: &mut ReadNotes,
 ) -> Result<(Layout, Syntax), Fault> {
     options.check(format)?;
@@ -82,7 +83,7 @@ pub(super) fn start(
         Format::Bytes => {}
         Format::Xlsx => {
             decode::decompress(source)?;
-            xlsx::read::open(source, options)?;
+            xlsx::read::open(source, options, spool)?;
         }
         // A CBOR sequence can start as a compressed file does.
         Format::Cbor if options.exact && unpacked_name(name).is_none() => {}

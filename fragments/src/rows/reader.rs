@@ -46,7 +46,7 @@ impl<'a> RowReader<'a> {
         let mut chunks = Chunks::new(Source::new(input.stream, input.size));
         let (mut notes, ready) = Default::default();
         let opened = format.and_then(|format| {
-            open::start(&name, &mut chunks, format, options, target, &mut notes)
+            open::start(&name, &mut chunks, format, options, target, input.spool, &mut notes)
         });
         let (layout, syntax) = opened.map_err(|fault| fault.of(&name))?;
 

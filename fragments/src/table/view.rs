@@ -79,6 +79,8 @@ pub(crate) struct View {
     pub authority: Cid,
     /// The height of the oldest version that is held.
     pub floor: u64,
+    /// The latest list of private fragments that is known.
+    pub private: Option<Cid>,
 }
 
 impl View {
@@ -100,12 +102,13 @@ impl View {
                 "it is older than its version",
             )?;
         }
-        Ok(View { table: base.table.clone(), base, tip, authority, floor })
+        Ok(View { table: base.table.clone(), base, tip, authority, floor, private: None })
     }
 
     /// Another state of the same dataset.
     pub fn at(&self, io: Io<'_>, version: &Cid, end: Option<Cid>) -> Result<Self> {
-        View::open(io, version, end, self.authority, self.floor)
+        let view = View::open(io, version, end, self.authority, self.floor)?;
+        Ok(View { private: self.private, ..view })
     }
 
     /// The CID that names this state.

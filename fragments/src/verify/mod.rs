@@ -19,6 +19,7 @@ use crate::block::{Did, IndexFragment, IndexKind, Time, Verifier};
 use crate::error::{Error, ErrorKind, Result, require};
 use crate::history::Step;
 use crate::io::{Decoded, Io};
+use crate::private::check_list;
 use crate::report::Status;
 use crate::state::State;
 use crate::table::{Base, KeyIndex, Table, View};
@@ -35,6 +36,8 @@ pub struct Verified {
     pub changes: u64,
     /// How many signed index fragments were checked.
     pub indexes: u64,
+    /// How many private fragments were checked: commitments and notes of erasure.
+    pub private: u64,
     /// How many distinct blocks were read and hashed.
     pub blocks: u64,
     /// The height of the oldest version that is held: 1, unless history was pruned or not copied.
@@ -123,6 +126,11 @@ impl Verification<'_> {
     }
 }
 
+/// Checks the authority chain that ends with `last`, and nothing that cites it.
+pub(crate) fn check_authority(io: Io<'_>, last: &Cid, signatures: &mut Verifier) -> Result<()> {
+    Chain::check(io, last, signatures).map(drop)
+}
+
 /// Verifies `view`, the history before it and the index fragments of its version.
 pub(crate) fn verify(blocks: &dyn Blocks, view: &View, indexes: &[Cid]) -> Result<Verified> {
     // Nothing that was decoded earlier is trusted to be on disk still.
@@ -160,11 +168,14 @@ pub(crate) fn verify(blocks: &dyn Blocks, view: &View, indexes: &[Cid]) -> Resul
     check.check_fragments(&view.table, view.pending_links(io))?;
     indexes.iter().try_for_each(|cid| check.check_index(cid, &view.base))?;
     check.read_dag(&view.authority)?;
+    let private = check_list(io, &view, &heights, &mut check.signatures, &mut check.signers)?;
+    view.private.iter().try_for_each(|list| check.read_dag(list))?;
     Ok(Verified {
         status: Status::from(&view),
         versions: heights.len() as u64,
         changes: check.changes,
         indexes: indexes.len() as u64,
+        private,
         blocks: check.seen.0.into_inner().len() as u64,
         history_starts_at: check.first_height,
         owners: check.authority.owners(),

@@ -273,6 +273,7 @@ impl<'a> Draft<'a> {
             did,
             Point { height: self.view.height(), number: self.view.tally().number },
         );
+        next.private = crate::private::last_fragment(self.out.io, self.head.private)?;
         change(&mut next);
         let next = self.out.save(&self.signer.sign(next)?)?;
         self.change_head(|head| head.authority = next)

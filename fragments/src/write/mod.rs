@@ -55,13 +55,18 @@ pub struct WriteOptions {
 }
 
 impl WriteOptions {
-    fn note(&self, notes: &ReadNotes) -> Result<Note> {
+    pub(crate) fn checked_message(&self) -> Result<Option<&str>> {
         if self.message.as_ref().is_some_and(|message| message.len() > MAX_MESSAGE_BYTES) {
             return Err(Error::Refused(format!(
                 "a message may be at most {MAX_MESSAGE_BYTES} bytes long"
             )));
         }
-        Ok(Note { message: self.message.clone(), skipped: notes.skipped_title().to_vec() })
+        Ok(self.message.as_deref())
+    }
+
+    fn note(&self, notes: &ReadNotes) -> Result<Note> {
+        let message = self.checked_message()?.map(str::to_owned);
+        Ok(Note { message, skipped: notes.skipped_title().to_vec() })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, BufWriter, Cursor, Read, Seek, Write};
+use std::path::Path;
 
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
 use tempfile::SpooledTempFile;
@@ -16,6 +17,13 @@ type Workbook = Xlsx<BufReader<SpooledTempFile>>;
 /// Larger workbooks and sheets wait in a temporary file.
 const IN_MEMORY_BYTES: usize = 8 << 20;
 
+fn spool(folder: Option<&Path>) -> SpooledTempFile {
+    match folder {
+        Some(folder) => SpooledTempFile::new_in(IN_MEMORY_BYTES, folder),
+        None => SpooledTempFile::new(IN_MEMORY_BYTES),
+    }
+}
+
 fn damaged(error: impl Display) -> Fault {
     let error = error.to_string();
     Fault::other(format!(
@@ -26,16 +34,20 @@ fn damaged(error: impl Display) -> Fault {
 }
 
 /// Replaces the workbook in `source` with the CSV of its sheet.
-pub(in crate::rows) fn open(source: &mut Source<'_>, options: &ReadOptions) -> Result<(), Fault> {
+pub(in crate::rows) fn open(
+    source: &mut Source<'_>,
+    options: &ReadOptions,
+    folder: Option<&Path>,
+) -> Result<(), Fault> {
     // A zip archive's directory is at its end, so all of it must have arrived.
-    let mut file = SpooledTempFile::new(IN_MEMORY_BYTES);
+    let mut file = spool(folder);
     source
         .wrap(|mut stream| io::copy(&mut stream, &mut file).map(|_| Box::new(io::empty()) as _))?;
     check_sizes(&mut file)?;
     file.rewind()?;
     let mut workbook = Xlsx::new(BufReader::new(file)).map_err(damaged)?;
     let name = choose_sheet(&mut workbook, options.sheet.as_deref())?;
-    let sheet = read_sheet(&mut workbook, &name, options.exact)?;
+    let sheet = read_sheet(&mut workbook, &name, options.exact, spool(folder))?;
     Ok(source.wrap(|_| Ok(Box::new(sheet)))?)
 }
 
@@ -113,12 +125,17 @@ impl Read for Sheet {
     }
 }
 
-fn read_sheet(workbook: &mut Workbook, name: &str, exact: bool) -> Result<Sheet, Fault> {
+fn read_sheet(
+    workbook: &mut Workbook,
+    name: &str,
+    exact: bool,
+    spool: SpooledTempFile,
+) -> Result<Sheet, Fault> {
     let mut cells = workbook.worksheet_cells_reader(name).map_err(damaged)?;
     let formats = cells.styles().iter().map(|style| style.number_format.as_ref());
     let formats: Vec<_> =
         formats.map(|it| it.map(|it| it.format_code.to_lowercase()).unwrap_or_default()).collect();
-    let mut records = BufWriter::new(SpooledTempFile::new(IN_MEMORY_BYTES));
+    let mut records = BufWriter::new(spool);
     let (mut shapes, mut last, mut has_blanks) = (Vec::<(u32, u32)>::new(), None, false);
     let mut field = Vec::new();
     while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(damaged)? {

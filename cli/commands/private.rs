@@ -1,0 +1,395 @@
+//! Commands on private data: what a dataset commits to, and a vault holds.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use clap::{ArgGroup, Args, Subcommand};
+use cullet_fragments::WriteOptions;
+use cullet_fragments::private::{
+    Commitment, Disclosed, Erase, Holding, Listed, Recorded, Stray, Swept, Vault,
+};
+use cullet_fragments::rows::Format;
+use indicatif::DecimalBytes;
+
+use super::files::{input, is_standard};
+use crate::Context;
+use crate::failure::{Failure, Result};
+use crate::print::{Lines, count, notice, stdout};
+use crate::read_flags::ReadFlags;
+
+#[derive(Args)]
+pub struct VaultFlag {
+    /// The folder that holds private data [default: vault, in the store's folder]
+    #[arg(long, global = true, env = "CULLET_VAULT", value_name = "PATH")]
+    vault: Option<PathBuf>,
+}
+
+impl VaultFlag {
+    pub fn open(self, context: &Context) -> Result<Vault> {
+        Ok(context.open()?.vault(self.vault))
+    }
+}
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  cullet private add trial patients.csv --label patients
+  cullet private disclose trial --label patients --where id=P017 -o p017.disclosure
+  cullet verify --file p017.disclosure
+  cullet private erase trial --label patients --where id=P017
+
+The vault holds the only copy of the salts. Back it up: without it nothing can be checked or disclosed.")]
+pub struct Private {
+    #[command(flatten)]
+    vault: VaultFlag,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Keep a file in the vault, and give a dataset a signed commitment to it
+    Add {
+        #[command(flatten)]
+        data: Data,
+        /// A table or any other file; - is standard input
+        file: PathBuf,
+        /// Public words to keep with the commitment
+        #[arg(short, long)]
+        message: Option<String>,
+        #[command(flatten)]
+        read: ReadFlags,
+    },
+    /// Tell whether a file is the committed data; exits with 3 if it is not
+    Check {
+        #[command(flatten)]
+        data: Data,
+        /// The same rows, saved in any way; - is standard input
+        file: PathBuf,
+        #[command(flatten)]
+        read: ReadFlags,
+    },
+    /// List a dataset's commitments, and what the vault has of each
+    List {
+        /// The dataset
+        name: String,
+    },
+    /// Read private data back: all that is not erased, or some rows
+    Export {
+        #[command(flatten)]
+        data: Data,
+        #[command(flatten)]
+        rows: Rows,
+        /// A new file to write, which only you can read [default: standard output]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+        /// A row format [default: by the file's extension, else the data's own]
+        #[arg(long)]
+        format: Option<Format>,
+    },
+    /// Write a file that proves one row to anyone, for `verify --file`
+    #[command(group = ArgGroup::new("which").args(["row", "matching"]).required(true))]
+    Disclose {
+        #[command(flatten)]
+        data: Data,
+        #[command(flatten)]
+        rows: Rows,
+        /// The file to write [default: standard output]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Destroy rows and their salts for good, and publish a signed note of it
+    #[command(group = ArgGroup::new("which").args(["row", "matching", "all"]).required(true))]
+    Erase {
+        #[command(flatten)]
+        data: Data,
+        #[command(flatten)]
+        rows: Rows,
+        /// All of the data
+        #[arg(long)]
+        all: bool,
+        /// With --all, publish the note although no vault holds the data any more
+        #[arg(long, conflicts_with_all = ["row", "matching"])]
+        lost: bool,
+        /// Public words to keep with the note
+        #[arg(short, long)]
+        message: Option<String>,
+    },
+    /// List the vault's files that no dataset of this store commits to
+    Sweep {
+        /// Destroy them for good
+        #[arg(long)]
+        destroy: bool,
+    },
+}
+
+#[derive(Args)]
+struct Data {
+    /// The dataset
+    name: String,
+    /// The public name of the private data
+    #[arg(long)]
+    label: String,
+}
+
+fn parse_condition(text: &str) -> Result<(String, String), &'static str> {
+    let (column, value) = text.split_once('=').ok_or("give COLUMN=VALUE")?;
+    Ok((column.to_owned(), value.to_owned()))
+}
+
+#[derive(Args)]
+struct Rows {
+    /// A row's number in the data as it was added, from 0
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    row: Vec<u64>,
+    /// The rows that have exactly this value
+    #[arg(long = "where", value_name = "COLUMN=VALUE", value_parser = parse_condition, conflicts_with = "row")]
+    matching: Option<(String, String)>,
+}
+
+impl Rows {
+    /// Empty only if no rows were asked for.
+    fn numbers(self, vault: &Vault, Data { name, label }: &Data) -> Result<Vec<u64>> {
+        let Some((column, value)) = self.matching else { return Ok(self.row) };
+        let found = vault.find(name, label, &column, &value)?;
+        if found.is_empty() {
+            let refusal = format!("no row of {label:?} has that value in {column:?}");
+            return Err(Failure::Refused(refusal));
+        }
+        Ok(found)
+    }
+}
+
+/// Lets `write` fill a file that only its owner can read. Unlike other output it does not go by way
+/// of a temporary file, which a killed process would leave behind under a hidden name.
+fn write_private(
+    path: Option<&Path>,
+    may_replace: bool,
+    write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
+) -> Result<()> {
+    let fill = |mut out: BufWriter<File>| write(&mut out).and_then(|()| Ok(out.flush()?));
+    let Some(path) = path else { return fill(stdout()?) };
+    let unwritable = |error: io::Error| Failure::io(&format!("write {}", path.display()), &error);
+    let mut options = File::options();
+    match fs::metadata(path) {
+        Ok(existing) if !existing.is_file() => {
+            return fill(BufWriter::new(options.write(true).open(path).map_err(unwritable)?));
+        }
+        Ok(_) if may_replace => fs::remove_file(path).map_err(unwritable)?,
+        Ok(_) => {
+            let refusal = format!("{} exists; remove it, or name another file", path.display());
+            return Err(Failure::Refused(refusal));
+        }
+        Err(_) => {}
+    }
+    let file = options.write(true).create_new(true).mode(0o600).open(path).map_err(unwritable)?;
+    fill(BufWriter::new(file)).inspect_err(|_| drop(fs::remove_file(path)))
+}
+
+fn commitment_lines(lines: &mut Lines, commitment: &Commitment) -> io::Result<()> {
+    lines.field("label", &commitment.label)?;
+    lines.field("root", &commitment.root)?;
+    lines.field("fragment", commitment.fragment)?;
+    lines.field("bound to", commitment.version)?;
+    lines.field("signed by", format_args!("{} at {}", commitment.author, commitment.created))?;
+    commitment.message.iter().try_for_each(|message| lines.field("message", message))
+}
+
+fn listed_lines(lines: &mut Lines, Listed { commitment, holding }: &Listed) -> io::Result<()> {
+    commitment_lines(lines, commitment)?;
+    for erasure in &commitment.erasures {
+        let what = match erasure.rows.as_deref() {
+            None => "all".to_owned(),
+            Some([row]) => format!("row {row}"),
+            Some(rows) => count(rows.len() as u64, "row"),
+        };
+        let why = erasure.message.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+        lines.field("erased", format_args!("{what} at {}{why}", erasure.created))?;
+    }
+    match holding {
+        Holding::Held { format, rows: Some(rows) } => {
+            lines.field("vault", format_args!("holds it: {format}, {} added", count(*rows, "row")))
+        }
+        Holding::Held { .. } => lines.field("vault", "holds it: opaque bytes"),
+        Holding::Absent => lines.field("vault", "does not hold it"),
+        Holding::Damaged { fault } => lines.field("vault", fault),
+    }
+}
+
+/// What a disclosure proves, for people.
+pub fn disclosed_lines(lines: &mut Lines, disclosed: &Disclosed) -> io::Result<()> {
+    lines.field("row", disclosed.row.get())?;
+    lines.field(
+        "number",
+        format_args!("{} of {}", disclosed.number, count(disclosed.rows, "row")),
+    )?;
+    lines.field("label", &disclosed.label)?;
+    lines.field("dataset", disclosed.dataset)?;
+    lines.field("bound to", disclosed.version)?;
+    lines.field("fragment", disclosed.fragment)?;
+    lines.field("signed by", format_args!("{} at {}", disclosed.signer, disclosed.created))
+}
+
+fn describe(stray: &Stray) -> String {
+    let whose = stray.label.as_ref().zip(stray.dataset.as_ref());
+    let whose = whose.map_or("unreadable".to_owned(), |(it, of)| format!("{it:?} of {of:?}"));
+    format!("{} ({whose}, {})", stray.file, DecimalBytes(stray.bytes))
+}
+
+pub fn destroyed_lines(lines: &mut Lines, verb: &str, swept: &Swept) -> io::Result<()> {
+    swept.destroyed.iter().try_for_each(|stray| lines.field(verb, describe(stray)))
+}
+
+pub fn notice_strays(vault: &Vault, swept: &Swept) {
+    if !swept.strays.is_empty() {
+        notice(format_args!(
+            "the vault {} holds {} that no dataset here commits to; see `cullet private sweep`",
+            vault.path().display(),
+            count(swept.strays.len() as u64, "file")
+        ));
+    }
+}
+
+fn report_added(context: &Context, vault: &Vault, added: &Recorded) -> Result<()> {
+    added.notices.iter().for_each(notice);
+    context.report(added, |lines, added| {
+        commitment_lines(lines, &added.commitment)?;
+        let what = added.private_rows.map_or("opaque bytes".to_owned(), |rows| count(rows, "row"));
+        let path = vault.path().display();
+        lines.field("vault", format_args!("{path} holds {what} and the only salts; back it up"))
+    })
+}
+
+fn report_erased(context: &Context, erased: &Recorded) -> Result<()> {
+    context.report(erased, |lines, erased| {
+        let Some(note) = erased.commitment.erasures.last().filter(|_| erased.committed) else {
+            return lines.line("that was already erased; nothing was committed");
+        };
+        let what = erased.private_rows.map_or("all".to_owned(), |rows| count(rows, "row"));
+        lines.field("erased", format_args!("{what} of {:?}", erased.commitment.label))?;
+        lines.field("note", note.fragment)
+    })
+}
+
+fn check(
+    context: &Context,
+    vault: &Vault,
+    data: &Data,
+    file: &Path,
+    read: ReadFlags,
+) -> Result<()> {
+    let input = input(file)?;
+    let name = input.name().to_owned();
+    let compared = vault.check(&data.name, &data.label, input, &read.into())?;
+    context.report(&compared, |lines, compared| {
+        commitment_lines(lines, &compared.commitment)?;
+        match compared.unchecked_rows {
+            _ if !compared.matches => Ok(()),
+            0 => lines.line("matches"),
+            rows => lines.line(format_args!(
+                "matches, except that nothing vouches for {} in the place of erased data",
+                count(rows, "row")
+            )),
+        }
+    })?;
+    compared.difference.map_or(Ok(()), |difference| {
+        let label = &data.label;
+        Err(Failure::Damaged(format!(
+            "{name} is not the data committed to as {label:?}: {difference}"
+        )))
+    })
+}
+
+fn list(context: &Context, vault: &Vault, name: &str) -> Result<()> {
+    let listed = vault.list(name)?;
+    context.report(&listed, |lines, listed| {
+        for (place, listed) in listed.iter().enumerate() {
+            if place > 0 {
+                lines.line("")?;
+            }
+            listed_lines(lines, listed)?;
+        }
+        Ok(())
+    })?;
+    notice_strays(vault, &vault.sweep(false)?);
+    let fault = listed.into_iter().find_map(|listed| match listed.holding {
+        Holding::Damaged { fault } => Some(Failure::Damaged(fault)),
+        _ => None,
+    });
+    fault.map_or(Ok(()), Err)
+}
+
+fn disclose(
+    context: &Context,
+    vault: &Vault,
+    data: &Data,
+    rows: Rows,
+    output: Option<&Path>,
+) -> Result<()> {
+    if output.is_none() && (context.json || io::stdout().is_terminal()) {
+        return Err(Failure::Refused("a disclosure is a binary file; name it with -o".to_owned()));
+    }
+    let numbers = rows.numbers(vault, data)?;
+    let [row] = numbers[..] else {
+        return Err(Failure::Refused(format!(
+            "a disclosure shows one row, and that is {}, starting with {:?}; choose one with --row",
+            count(numbers.len() as u64, "row"),
+            &numbers[..numbers.len().min(10)]
+        )));
+    };
+    let (bytes, disclosed) = vault.disclose(&data.name, &data.label, row)?;
+    write_private(output, true, |out| Ok(out.write_all(&bytes)?))?;
+    output.map_or(Ok(()), |_| context.report(&disclosed, disclosed_lines))
+}
+
+impl Private {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let vault = &self.vault.open(context)?;
+        let file_named = |output: Option<PathBuf>| output.filter(|path| !is_standard(path));
+        match self.action {
+            Action::Add { data, file, message, read } => {
+                let options = WriteOptions { read: read.into(), message, ..Default::default() };
+                let added = vault.add(&data.name, &data.label, input(&file)?, &options)?;
+                report_added(context, vault, &added)
+            }
+            Action::Check { data, file, read } => check(context, vault, &data, &file, read),
+            Action::List { name } => list(context, vault, &name),
+            Action::Export { data, rows, output, format } => {
+                let (rows, output) = (rows.numbers(vault, &data)?, file_named(output));
+                let format = format
+                    .or(output.as_deref().and_then(Format::from_path))
+                    .or(context.json.then_some(Format::Json));
+                let Data { name, label } = &data;
+                write_private(output.as_deref(), false, |out| match rows.is_empty() {
+                    true => Ok(vault.export(name, label, format, out)?),
+                    false => Ok(vault.export_rows(name, label, &rows, format, out)?),
+                })
+            }
+            Action::Disclose { data, rows, output } => {
+                disclose(context, vault, &data, rows, file_named(output).as_deref())
+            }
+            Action::Erase { data, rows, all, lost, message } => {
+                let what = match (all, lost) {
+                    (true, true) => Erase::AllEvenIfLost,
+                    (true, false) => Erase::All,
+                    (false, _) => Erase::Rows(rows.numbers(vault, &data)?),
+                };
+                let options = WriteOptions { message, ..Default::default() };
+                report_erased(context, &vault.erase(&data.name, &data.label, &what, &options)?)
+            }
+            Action::Sweep { destroy } => context.report(&vault.sweep(destroy)?, |lines, swept| {
+                destroyed_lines(lines, "destroyed", swept)?;
+                swept.strays.iter().try_for_each(|stray| lines.field("stray", describe(stray)))?;
+                lines.line(match swept.strays.is_empty() {
+                    true => "no stray files are left",
+                    false => {
+                        "--destroy destroys these for good; first be sure that no other \
+                              store or archive needs them"
+                    }
+                })
+            }),
+        }
+    }
+}
