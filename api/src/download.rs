@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use bytes::Bytes;
-use futures_util::stream;
+use futures_util::{StreamExt, stream};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
@@ -15,6 +15,8 @@ use crate::work::Lane;
 
 const CHUNK_BYTES: usize = 128 << 10;
 const CHUNKS_IN_FLIGHT: usize = 2;
+/// An abort discards what the connection has not sent yet.
+const TIME_TO_FLUSH: Duration = Duration::from_millis(20);
 
 enum Piece {
     More(Bytes),
@@ -32,6 +34,13 @@ pub(crate) struct Sink {
 }
 
 impl Sink {
+    /// Sends what has been written, so that the client gets it even if a failure follows.
+    pub fn send_now(&mut self) {
+        let written = std::mem::take(&mut self.buffer);
+        // If the client has gone, the next write finds that out too.
+        let _ = self.send(Piece::More(written.into()));
+    }
+
     fn send(&self, piece: Piece) -> io::Result<()> {
         let sent = self.runtime.block_on(self.pieces.send_timeout(piece, self.patience));
         sent.map_err(|_| io::ErrorKind::BrokenPipe.into())
@@ -81,21 +90,19 @@ pub(crate) async fn download<E: Into<Problem>>(
         Some(Piece::Failed(problem)) => return Err(problem),
         None => return Err(Problem::internal("a writer stopped without a word", None)),
     };
-    let (mut first, mut ended, aborted) = (Some(first), false, app.metrics.aborted.clone());
-    Ok(Body::from_stream(stream::poll_fn(move |context| {
-        if first.is_some() || ended {
-            return first.take().map(Ok).into();
-        }
-        received.poll_recv(context).map(|piece| {
-            ended = !matches!(piece, Some(Piece::More(_)));
-            let cause = match piece {
-                Some(Piece::More(bytes) | Piece::Last(bytes)) => return Some(Ok(bytes)),
-                Some(Piece::Failed(problem)) => problem.detail,
-                None => "the client stalled".to_owned(),
-            };
-            aborted.inc();
-            tracing::warn!("aborted an answer: {cause}");
-            Some(Err(io::Error::other(cause)))
-        })
-    })))
+    let aborted = app.metrics.aborted.clone();
+    let rest = stream::try_unfold(Some((received, aborted)), async |state| {
+        let Some((mut received, aborted)) = state else { return Ok(None) };
+        let cause = match received.recv().await {
+            Some(Piece::More(bytes)) => return Ok(Some((bytes, Some((received, aborted))))),
+            Some(Piece::Last(bytes)) => return Ok(Some((bytes, None))),
+            Some(Piece::Failed(problem)) => problem.detail,
+            None => "the client stalled".to_owned(),
+        };
+        aborted.inc();
+        tracing::warn!("aborted an answer: {cause}");
+        tokio::time::sleep(TIME_TO_FLUSH).await;
+        Err(io::Error::other(cause))
+    });
+    Ok(Body::from_stream(stream::iter([Ok(first)]).chain(rest)))
 }

@@ -8,6 +8,7 @@ use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTI
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use cullet_fragments::ErrorKind;
+use cullet_store::Cid;
 use serde::Serialize;
 use serde_json::json;
 use utoipa::ToSchema;
@@ -30,6 +31,9 @@ pub(crate) struct Problem {
     /// For bad input, the column's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     column: Option<String>,
+    /// The block whose absence is the cause.
+    #[serde(skip)]
+    pub missing: Option<Box<Cid>>,
 }
 
 /// How a family of routes spells its errors.
@@ -58,6 +62,7 @@ impl Problem {
             detail: detail.to_string(),
             line: None,
             column: None,
+            missing: None,
         }
     }
 
@@ -131,13 +136,18 @@ impl From<cullet_store::Error> for Problem {
     fn from(error: cullet_store::Error) -> Problem {
         use cullet_store::Error::*;
         match &error {
-            Missing { .. } => Problem::not_found(error),
+            Missing { cid } => {
+                Problem { missing: Some(Box::new(*cid)), ..Problem::not_found(error) }
+            }
+            NoSuchPath { .. } => Problem::not_found(error),
+            Sharded { .. } => Problem::new(StatusCode::NOT_IMPLEMENTED, error),
             TooLarge { .. } => Problem::new(StatusCode::PAYLOAD_TOO_LARGE, error),
             Mismatch { .. }
             | UnsupportedHash { .. }
             | UnsupportedCodec { .. }
             | InvalidBlock { .. }
             | InvalidCar { .. }
+            | NotAFile { .. }
             | InvalidName { .. } => Problem::bad_request(error),
             Damaged { cid, .. } => {
                 Problem::damaged(&error, format_args!("the stored copy of block {cid} is damaged"))

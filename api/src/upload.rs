@@ -5,16 +5,17 @@ use std::fs::File;
 use std::io::{self, Cursor, Read, Seek, Write};
 use std::pin::pin;
 
-use axum::body::{Body, HttpBody};
+use axum::body::HttpBody;
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_ENCODING;
 use bytes::Bytes;
 use cullet_fragments::rows::Input;
 use cullet_store::MAX_BLOCK;
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, TryStreamExt, stream};
 
-use crate::app::App;
+use crate::app::{App, Shared};
+use crate::config::Limits;
 use crate::problem::{Problem, Result};
 use crate::work::Lane;
 
@@ -41,41 +42,48 @@ fn spool_failed(error: io::Error) -> Problem {
     Problem::internal(format_args!("cannot hold an upload: {error}"), Some(error.kind()))
 }
 
-impl Upload {
-    /// The body of `request`, unless it is encoded or says that it is longer than `limit`.
-    pub fn open(request: Request, limit: u64) -> Result<Body> {
-        if request.headers().get(CONTENT_ENCODING).is_some_and(|coding| coding != "identity") {
-            let detail = "Content-Encoding is not supported; a compressed file of rows is \
-                          recognised without it";
-            return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
-        }
-        let body = request.into_body();
-        if body.size_hint().lower() > limit { Err(too_large(limit)) } else { Ok(body) }
+/// The body of `request`, which fails if it stalls or grows past `limit` or the server's own.
+pub(crate) fn chunks(
+    app: &App,
+    request: Request,
+    limit: u64,
+) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
+    if request.headers().get(CONTENT_ENCODING).is_some_and(|coding| coding != "identity") {
+        let detail = "Content-Encoding is not supported; compressed rows are recognised without it";
+        return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
     }
+    let Limits { upload_bytes, patience, .. } = app.config.limits;
+    let (body, limit) = (request.into_body(), limit.min(upload_bytes));
+    if body.size_hint().lower() > limit {
+        return Err(too_large(limit));
+    }
+    Ok(stream::try_unfold((body.into_data_stream(), limit), move |(mut body, room)| async move {
+        let stalled = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body stopped arriving");
+        let broken = |cause| Problem::bad_request(format_args!("the body broke off: {cause}"));
+        let next = tokio::time::timeout(patience, body.try_next()).await;
+        let Some(chunk) = next.map_err(stalled)?.map_err(broken)? else { return Ok(None) };
+        let room = room.checked_sub(chunk.len() as u64).ok_or_else(|| too_large(limit))?;
+        Ok(Some((chunk, (body, room))))
+    }))
+}
 
-    /// Takes in all of `chunks`.
-    pub async fn receive<E: std::fmt::Display>(
+impl Upload {
+    /// Takes in all of `chunks`, which may hold at most `limit` bytes.
+    pub async fn receive(
         app: &App,
-        chunks: impl Stream<Item = Result<Bytes, E>>,
+        chunks: impl Stream<Item = Result<Bytes>>,
         limit: u64,
     ) -> Result<Upload> {
-        let (mut upload, mut chunks) =
-            (Upload { file: None, rest: Vec::new(), size: 0 }, pin!(chunks));
-        let stalled = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body stopped arriving");
-        while let Some(chunk) = tokio::time::timeout(app.config.limits.patience, chunks.next())
-            .await
-            .map_err(stalled)?
-        {
-            let chunk = chunk.map_err(|error| {
-                Problem::bad_request(format_args!("the body cannot be read: {error}"))
-            })?;
+        let mut upload = Upload { file: None, rest: Vec::new(), size: 0 };
+        let mut chunks = pin!(chunks);
+        while let Some(chunk) = chunks.try_next().await? {
             upload.size += chunk.len() as u64;
             if upload.size > limit {
                 return Err(too_large(limit));
             }
             upload.rest.extend_from_slice(&chunk);
             if upload.rest.len() > MEMORY_BYTES {
-                let spill = move |app: &crate::app::Shared| {
+                let spill = move |app: &Shared| {
                     let new = || tempfile::tempfile_in(app.store().path());
                     let mut file = upload.file.map_or_else(new, Ok).map_err(spool_failed)?;
                     file.write_all(&upload.rest).map_err(spool_failed)?;
@@ -121,8 +129,7 @@ impl Upload {
     }
 
     async fn of(request: Request, app: &App, limit: u64) -> Result<Upload> {
-        let limit = limit.min(app.config.limits.upload_bytes);
-        Upload::receive(app, Upload::open(request, limit)?.into_data_stream(), limit).await
+        Upload::receive(app, chunks(app, request, limit)?, limit).await
     }
 }
 

@@ -25,6 +25,7 @@ pub mod bloklinx;
 mod body;
 mod error;
 mod export;
+mod feed;
 mod head;
 mod history;
 mod io;
@@ -48,6 +49,7 @@ mod write;
 pub use archive::{Archived, Restored};
 pub use block::{Did, Meta, Time, VersionKind};
 pub use error::{Error, ErrorKind, Result};
+pub use feed::Cursor;
 pub use head::Policy;
 pub use history::{
     CellChange, ColumnChange, Commit, CommitKind, DiffSummary, FieldChange, RowDiff, RowEvent,

@@ -49,6 +49,6 @@ pub fn links(codec: u64, block: &[u8]) -> Result<Vec<Cid>> {
     }
 }
 
-fn invalid<E: Display>(codec: &'static str) -> impl Fn(E) -> Error {
+pub(crate) fn invalid<E: Display>(codec: &'static str) -> impl Fn(E) -> Error {
     move |cause| Error::InvalidBlock { codec, reason: cause.to_string() }
 }

@@ -38,6 +38,12 @@ pub enum Error {
     UnsupportedCodec { codec: u64 },
     #[error("the block is not valid {codec}: {reason}")]
     InvalidBlock { codec: &'static str, reason: String },
+    #[error("block {cid} has no link or field named {name:?}")]
+    NoSuchPath { cid: Box<Cid>, name: Box<str> },
+    #[error("block {cid} is not a file")]
+    NotAFile { cid: Cid },
+    #[error("{cid} is a sharded directory, which can be exported whole but not looked into")]
+    Sharded { cid: Cid },
     #[error("the archive is not a valid CAR at byte {offset}: {reason}")]
     InvalidCar { offset: u64, reason: String },
     #[error("{given:?} is not {expected}")]

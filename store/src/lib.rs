@@ -8,6 +8,7 @@ mod cache;
 pub mod car;
 pub mod codec;
 mod commit;
+pub mod dag;
 mod directory;
 pub mod disk;
 mod error;
@@ -33,7 +34,7 @@ mod upkeep;
 mod walk;
 
 pub use bytes::Bytes;
-pub use cid::Cid;
+pub use cid::{Cid, multibase};
 pub use directory::{Compression, Options};
 pub use disk::Disk;
 pub use error::{Error, Result};

@@ -11,18 +11,34 @@ pub(crate) struct Walk<'a> {
     blocks: &'a dyn Blocks,
     stack: Vec<Cid>,
     seen: HashSet<[u8; 32]>,
+    repeats: bool,
     block: Vec<u8>,
 }
 
 impl<'a> Walk<'a> {
     pub fn new(blocks: &'a dyn Blocks, roots: &[Cid]) -> Walk<'a> {
         let stack = roots.iter().rev().copied().collect();
-        Walk { blocks, stack, seen: HashSet::new(), block: Vec::new() }
+        Walk { blocks, stack, seen: HashSet::new(), repeats: false, block: Vec::new() }
+    }
+
+    /// With `repeats`, a block comes each time that it is reached.
+    pub fn with_repeats(self, repeats: bool) -> Walk<'a> {
+        Walk { repeats, ..self }
+    }
+
+    /// The next CID with its block, which is read even if it is a leaf.
+    pub fn next_block(&mut self) -> Result<Option<(Cid, &[u8])>> {
+        let Some(cid) = self.next()? else { return Ok(None) };
+        if codec::is_leaf(cid.codec()) {
+            self.block.clear();
+            self.blocks.read_into(&cid, &mut self.block)?;
+        }
+        Ok(Some((cid, &self.block)))
     }
 
     pub fn next(&mut self) -> Result<Option<Cid>> {
         while let Some(cid) = self.stack.pop() {
-            if !self.seen.insert(short_name(&cid)) {
+            if !self.repeats && !self.seen.insert(short_name(&cid)) {
                 continue;
             }
             if !codec::is_leaf(cid.codec()) {

@@ -2,9 +2,11 @@
 //! it needs. The router, the OpenAPI document, the metrics and the token test all follow from that.
 
 mod blocks;
+mod car;
 mod datasets;
 mod gateway;
 mod operation;
+mod rpc;
 mod table;
 
 use axum::Router;
@@ -15,7 +17,9 @@ use crate::app::App;
 pub(crate) fn router(app: &App) -> Router {
     let mut table = Table::new(app);
     blocks::add_to(&mut table);
+    car::add_to(&mut table);
     gateway::add_to(&mut table);
+    rpc::add_to(&mut table);
     datasets::add_to(&mut table);
     operation::add_to(&mut table);
     table.finish()

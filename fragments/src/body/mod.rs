@@ -4,9 +4,9 @@
 
 mod cut;
 mod read;
-mod unixfs;
 mod write;
 
+use cullet_store::dag::unixfs;
 use cullet_store::{Cid, codec};
 use serde::{Deserialize, Serialize};
 

@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use axum::Json;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use cullet_fragments::{Description, Error, Verified};
 use serde::Deserialize;
@@ -15,7 +14,7 @@ use utoipa_axum::routes;
 use super::{Dataset, Table, etag, reports, validators};
 use crate::app::App;
 use crate::download::download;
-use crate::extract::{Flag, Path, Query, has_entity};
+use crate::extract::{Flag, Path, Query};
 use crate::gate::Access;
 use crate::problem::{Problem, Result};
 use crate::work::Lane;
@@ -53,21 +52,12 @@ async fn list(State(app): State<App>) -> Result<Json<Vec<Description>>> {
 /// Describe a state
 #[utoipa::path(get, path = "/v1/datasets/{ref}", tag = "datasets", params(Dataset),
     responses((status = 200, description = "ETag is its head", body = reports::Description)))]
-async fn show(
-    State(app): State<App>,
-    Path(dataset): Path<Dataset>,
-    headers: HeaderMap,
-) -> Result<Response> {
-    let describe =
-        move |app: &crate::app::Shared| app.repository.state(&dataset.reference)?.describe();
-    let description = app.run(Lane::Quick, describe).await?;
-    let etag = format!("\"{}\"", description.status.head);
-    // A compaction that an append has overtaken changes the description and not the head.
-    let is_known = description.status.fragments == 0 && has_entity(&headers, &etag);
-    Ok(match is_known {
-        true => (StatusCode::NOT_MODIFIED, validators(etag)).into_response(),
-        false => (validators(etag), Json(description)).into_response(),
+async fn show(State(app): State<App>, Path(dataset): Path<Dataset>) -> Result<Response> {
+    app.run(Lane::Quick, move |app| {
+        let state = app.repository.state(&dataset.reference)?;
+        Ok::<_, Error>((validators(etag(&state)), Json(state.describe()?)).into_response())
     })
+    .await
 }
 
 #[derive(Deserialize, IntoParams)]

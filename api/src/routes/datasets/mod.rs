@@ -1,5 +1,6 @@
 //! The dataset API.
 
+mod feed;
 mod look;
 mod reports;
 mod rows;
@@ -18,6 +19,7 @@ use crate::problem::Result;
 use crate::work::Lane;
 
 pub(super) fn add_to(table: &mut Table) {
+    feed::add_to(table);
     look::add_to(table);
     rows::add_to(table);
     write::add_to(table);

@@ -1,0 +1,83 @@
+//! Archives in.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use cullet_fragments::{Error, ErrorKind};
+use cullet_store::{Cid, Pin, Store, car};
+use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::Table;
+use crate::app::{App, Shared};
+use crate::extract::{Flag, Query};
+use crate::gate::Access;
+use crate::problem::{Problem, Result};
+use crate::upload::Upload;
+
+pub(super) fn add_to(table: &mut Table) {
+    table.add(Access::Write, routes!(import_car));
+}
+
+#[derive(Deserialize, IntoParams)]
+struct ImportQuery {
+    /// False stores the blocks without pinning the roots, so the archive may be partial
+    #[param(value_type = Option<bool>)]
+    pin: Option<Flag>,
+    /// Verify the dataset in the archive and restore it under this name, with its history
+    name: Option<String>,
+}
+
+/// What an archive held.
+#[derive(Serialize)]
+struct Imported {
+    roots: Vec<String>,
+    /// Counting repeats.
+    blocks: u64,
+    /// Their total size.
+    bytes: u64,
+}
+
+fn import(store: &Store, archive: &Upload, pin: bool) -> Result<Response> {
+    let stage = store.stage();
+    let car::Imported { roots, blocks, bytes } = car::import(&stage, archive.reader()?)?;
+    match store.commit_pinned(&stage, if pin { &roots } else { &[] }, Pin::Recursive) {
+        Err(cullet_store::Error::Missing { cid }) => Err(Problem::bad_request(format_args!(
+            "the archive lacks block {cid}, which its roots need; pin=false takes it all the same"
+        ))),
+        committed => Ok(committed?),
+    }?;
+    let roots = roots.iter().map(Cid::to_string).collect();
+    Ok(Json(Imported { roots, blocks, bytes }).into_response())
+}
+
+fn restore(app: &Shared, archive: &Upload, name: &str) -> Result<Response> {
+    use cullet_store::Error::{Damaged, DamagedFile};
+    match app.repository.restore(name, archive.reader()?) {
+        Ok(restored) => Ok(Json(restored).into_response()),
+        Err(error @ Error::Store(Damaged { .. } | DamagedFile { .. })) => Err(error.into()),
+        // The fault is the archive's, not this store's.
+        Err(error) if error.kind() == ErrorKind::Damaged => Err(Problem::bad_request(error)),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Import a CARv1 or CARv2 archive, all or nothing, and pin its roots
+#[utoipa::path(post, path = "/v1/car", tag = "blocks", params(ImportQuery),
+    request_body(content(("application/vnd.ipld.car"))),
+    responses((status = 201, description = "Roots, blocks and bytes; with name, what was verified",
+        body = Object)))]
+async fn import_car(
+    State(app): State<App>,
+    Query(query): Query<ImportQuery>,
+    archive: Upload,
+) -> Result<impl IntoResponse> {
+    let report = app.run(archive.lane(), move |app| match (query.name, query.pin) {
+        (None, pin) => import(app.store(), &archive, pin.is_none_or(|pin| pin.0)),
+        (Some(name), None) => restore(app, &archive, &name),
+        (Some(_), Some(_)) => Err(Problem::bad_request("a restored dataset takes no pin")),
+    });
+    Ok((StatusCode::CREATED, report.await?))
+}
