@@ -17,6 +17,7 @@ use tokio_rustls::TlsAcceptor;
 use tower_service::Service;
 
 use crate::app::App;
+use crate::drain::Drained;
 
 /// The most that is buffered each way, which also bounds a request's head.
 const BUFFER_BYTES: usize = 256 << 10;
@@ -58,7 +59,10 @@ async fn speak_http1(app: &App, router: Router, io: impl Transport) -> Result<()
             .timer(TokioTimer::new())
             .header_read_timeout(app.config.limits.patience)
             .max_buf_size(BUFFER_BYTES)
-            .serve_connection(TokioIo::new(io), service_fn(|request| router.clone().call(request)))
+            .serve_connection(
+                TokioIo::new(io),
+                service_fn(|request| router.clone().call(Drained::wrap(request)))
+            )
     );
     tokio::select! {
         biased;

@@ -8,6 +8,7 @@ mod compactor;
 mod config;
 mod connection;
 mod download;
+mod drain;
 mod extract;
 mod gate;
 mod metrics;

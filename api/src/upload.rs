@@ -90,7 +90,7 @@ impl Upload {
                     upload.rest.clear();
                     Ok::<_, Problem>(Upload { file: Some(file), ..upload })
                 };
-                upload = app.run(Lane::Quick, spill).await?;
+                upload = app.run(Lane::Write, spill).await?;
             }
         }
         Ok(upload)
@@ -98,7 +98,7 @@ impl Upload {
 
     /// Where the work on a body of this size belongs.
     pub fn lane(&self) -> Lane {
-        if self.size > MAX_BLOCK as u64 { Lane::Bulk } else { Lane::Quick }
+        if self.size > MAX_BLOCK as u64 { Lane::Bulk } else { Lane::Write }
     }
 
     /// Reads it from its start. This blocks.

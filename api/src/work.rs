@@ -9,29 +9,31 @@ use crate::config::Limits;
 use crate::problem::{Problem, Result};
 
 /// Small writes that are in flight together share a sync, so this is far above the core count.
-const QUICK_JOBS: usize = 128;
+const SMALL_JOBS: usize = 128;
 
 /// A kind of work.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Lane {
-    /// Touches a few blocks.
+    /// Reads a few blocks.
     Quick,
+    /// Writes a few blocks, and may have to wait for the writer lock.
+    Write,
     /// Takes time in proportion to a file or a dataset.
     Bulk,
-    /// Goes at the pace of the client that reads it.
+    /// Reads at length, at the pace of its client.
     Download,
     /// Waits for changes, with no thread.
     Feed,
 }
 
 pub(crate) struct Lanes {
-    places: [Arc<Semaphore>; 4],
+    places: [Arc<Semaphore>; 5],
     queue_time: Duration,
 }
 
 impl Lanes {
     pub fn new(limits: &Limits) -> Lanes {
-        let places = [QUICK_JOBS, limits.bulk_jobs, limits.downloads, limits.feeds];
+        let places = [SMALL_JOBS, SMALL_JOBS, limits.bulk_jobs, limits.downloads, limits.feeds];
         Lanes {
             places: places.map(|count| Arc::new(Semaphore::new(count))),
             queue_time: limits.queue_time,

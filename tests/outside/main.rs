@@ -4,5 +4,8 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod flatbuffers;
+mod ipfs_fixtures;
 mod kubo;
+mod kubo_client;
+mod server;
 mod support;

@@ -63,7 +63,7 @@ async fn post_block(
 ) -> Result<Response> {
     let codec = naming.codec.as_deref().map_or(Ok(codec::RAW), codec::from_name)?;
     let hash = naming.hash.map_or(app.store().options().hash, |hash| hash.0);
-    app.run(Lane::Quick, move |app| store_pinned(app.store(), hash, codec, &block.into_bytes()?))
+    app.run(Lane::Write, move |app| store_pinned(app.store(), hash, codec, &block.into_bytes()?))
         .await
         .map(created)
 }
@@ -78,7 +78,7 @@ async fn put_block(
     BlockUpload(block): BlockUpload,
 ) -> Result<Response> {
     let cid = parse_cid(&cid)?;
-    app.run(Lane::Quick, move |app| {
+    app.run(Lane::Write, move |app| {
         let (hash, block) = (Hash::of(&cid)?, block.into_bytes()?);
         if hash.cid(cid.codec(), &block).hash() != cid.hash() {
             return Err(cullet_store::Error::Mismatch { cid }.into());
@@ -105,7 +105,7 @@ async fn get_block(
     responses((status = 204, description = "It is no longer pinned")))]
 async fn unpin_block(State(app): State<App>, Path(cid): Path<String>) -> Result<StatusCode> {
     let cid = parse_cid(&cid)?;
-    match app.run(Lane::Quick, move |app| app.store().unpin(&cid)).await? {
+    match app.run(Lane::Write, move |app| app.store().unpin(&cid)).await? {
         true => Ok(StatusCode::NO_CONTENT),
         false => Err(Problem::not_found(format_args!("block {cid} is not pinned"))),
     }

@@ -144,7 +144,7 @@ async fn history(
     if query.key.is_empty() == query.row.is_none() {
         return Err(Problem::bad_request("give either key or row"));
     }
-    let events = app.run(Lane::Quick, move |app| {
+    let events = app.run(Lane::Download, move |app| {
         let state = app.repository.state(&dataset.reference)?;
         query.row.map_or_else(|| state.history_of_key(&query.key), |row| state.history_of_row(row))
     });

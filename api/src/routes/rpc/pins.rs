@@ -80,7 +80,7 @@ async fn pin_rm(
         cids.iter().try_for_each(|cid| app.store().unpin(cid).map(drop))?;
         Ok(cids)
     };
-    pins(&app.run(Lane::Quick, unpin).await?)
+    pins(&app.run(Lane::Write, unpin).await?)
 }
 
 #[derive(Deserialize, IntoParams)]

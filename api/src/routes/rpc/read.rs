@@ -3,8 +3,8 @@
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use cullet_store::dag::{self, File};
-use cullet_store::{car, codec};
+use cullet_store::codec;
+use cullet_store::dag::{self, File, Resolved, Scope};
 use serde::Deserialize;
 use serde_json::json;
 use utoipa::IntoParams;
@@ -66,8 +66,10 @@ async fn dag_get(
 #[utoipa::path(post, path = "/api/v0/dag/export", tag = "kubo", params(Arguments),
     responses((status = 200, description = "The archive", content_type = "application/vnd.ipld.car")))]
 async fn dag_export(State(app): State<App>, Query(arguments): Query<Arguments>) -> Reply {
-    let root = arguments.only()?.resolve(&app).await?.cid;
-    let body = download(&app, move |app, out| car::export(app.store(), &root, out).map(drop));
+    let end = arguments.only()?.resolve(&app).await?;
+    let root = Resolved::root(end.cid, end.block);
+    let body =
+        download(&app, move |app, out| dag::export(app.store(), &root, Scope::All, false, out));
     Ok(([(CONTENT_TYPE, "application/vnd.ipld.car")], body.await?).into_response())
 }
 

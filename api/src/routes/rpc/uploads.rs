@@ -41,7 +41,7 @@ impl Drop for Staged {
 
 impl Staged {
     pub async fn commit(self, app: &App, pins: Vec<Cid>) -> Result<()> {
-        app.run(Lane::Quick, move |app| app.store().commit_pinned(&self.0, &pins, Pin::Recursive))
+        app.run(Lane::Write, move |app| app.store().commit_pinned(&self.0, &pins, Pin::Recursive))
             .await
     }
 }

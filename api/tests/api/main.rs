@@ -1,0 +1,10 @@
+//! The server as its clients meet it, on loopback.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod access;
+mod blocks;
+mod datasets;
+mod feed;
+mod job;
+mod limits;
+mod support;
