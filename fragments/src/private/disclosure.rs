@@ -2,6 +2,7 @@
 //!
 //! A disclosure is no CAR and no block, so that nothing which stores blocks can take it in.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 
 use bytes::Bytes;
@@ -14,7 +15,7 @@ use super::file::Checked;
 use super::ledger::{Kind, Link};
 use super::merkle::{Heading, SALT_BYTES, Salt, climb, leaf};
 use super::verify::Entries;
-use crate::block::{Did, Digest, Mention, Time, Verifier};
+use crate::block::{Did, Digest, Mention, Time, Verifier, mentioned};
 use crate::error::{Error, Result, require};
 use crate::export::row_json;
 use crate::io::{Decoded, Io, encode, get_uncached};
@@ -31,8 +32,8 @@ pub(super) struct Disclosure {
     pub commitment: Mention,
     /// The latest authority entry.
     pub authority: Mention,
-    /// The commitment and the authority chain.
-    pub blocks: Vec<(Mention, Bytes)>,
+    /// The authority chain, the commitment and what [`anchors`] gives, by CID.
+    pub blocks: BTreeMap<String, Bytes>,
     pub heading: Heading,
     pub number: u64,
     pub salt: Salt,
@@ -46,8 +47,8 @@ impl Blocks for Disclosure {
     }
 
     fn read_into(&self, cid: &Cid, out: &mut Vec<u8>) -> cullet_store::Result<()> {
-        let found = self.blocks.iter().find(|(name, _)| name.0 == *cid);
-        let (_, block) = found.ok_or(cullet_store::Error::Missing { cid: *cid })?;
+        let found = self.blocks.get(&cid.to_string());
+        let block = found.ok_or(cullet_store::Error::Missing { cid: *cid })?;
         if Hash::of(cid)?.cid(cid.codec(), block) != *cid {
             return Err(cullet_store::Error::Mismatch { cid: *cid });
         }
@@ -88,6 +89,25 @@ pub struct Disclosed {
     pub trusted: Option<Did>,
 }
 
+/// A writer who has been removed can still sign, and claim that it was earlier. So its commitment
+/// must lead to the fragment that the next authority entry names. Gives the fragments on the way.
+fn anchors(io: Io<'_>, entries: &Entries, commitment: &Link) -> Result<Vec<Cid>> {
+    let Link { cid, fragment } = commitment;
+    let later = entries.0.iter().take_while(|(entry, _)| *entry != fragment.authority);
+    let is_removed = later.clone().any(|(_, entry)| !entry.may_write(&fragment.author));
+    let Some((_, next)) = later.last().filter(|_| is_removed) else { return Ok(Vec::new()) };
+    let (mut anchors, mut step) = (Vec::new(), next.private.map(|(_, last)| last.0));
+    while step != Some(*cid) {
+        let link = step.map(|step| Link::load(io, &step)).transpose()?;
+        let link = link.filter(|link| link.fragment.number > fragment.number).ok_or_else(|| {
+            Error::invalid(cid, "its author was removed, and it was not there at the time")
+        })?;
+        step = mentioned(link.fragment.prev);
+        anchors.push(link.cid);
+    }
+    Ok(anchors)
+}
+
 impl Disclosure {
     pub(super) fn encode(&self) -> Result<Vec<u8>> {
         Ok([Disclosed::MAGIC, &encode(self)?].concat())
@@ -110,6 +130,7 @@ impl Disclosure {
             entries.check_author(&link, &mut signatures)?.dataset(&link.fragment.authority);
         let (Link { cid, fragment }, heading) = (&link, &self.heading);
         require(fragment.kind == Kind::Commitment, cid, "it is not a commitment")?;
+        anchors(io, &entries, &link)?;
 
         let leaf = leaf(&[&self.salt[..], &self.row].concat());
         let top = climb(leaf, self.number, heading.rows, &self.path);
@@ -123,13 +144,11 @@ impl Disclosure {
             && ends == [self.row.len() as u32];
         require(is_one_row, cid, "what it commits to is not one canonical row")?;
 
-        // Anyone can list a key as an owner, so the trusted one must have signed: the commitment, or
-        // an entry of the chain that leads to its author.
-        let cited = entries.0.iter().skip_while(|(entry, _)| *entry != fragment.authority);
-        let mut vouchers = cited.map(|(_, entry)| &entry.author).chain([&fragment.author]);
-        if let Some(trust) = trust.filter(|trust| !vouchers.any(|did| did == *trust)) {
-            let reason = format!("{trust} signed neither it nor the authority of its author");
-            return Err(Error::invalid(cid, reason));
+        // Anyone can list a key as an owner, so the trusted one must have signed.
+        let has_signed = |did: &Did| entries.0.iter().any(|(_, entry)| entry.author == *did);
+        if let Some(trust) = trust.filter(|trust| !has_signed(trust)) {
+            let reason = format!("the trusted key {trust} has signed no entry of this chain");
+            return Err(Error::invalid(&self.authority.0, reason));
         }
         Ok(Disclosed {
             row: row_json(&layout, &self.row)?,
@@ -175,9 +194,11 @@ impl Vault {
             let (salt, bytes) = file.salted_row(row, &mut checked)?.split_at(SALT_BYTES);
             let (salt, bytes) = (Salt::new(std::array::from_fn(|at| salt[at])), bytes.to_vec());
             let authority = self.repository.entry(name)?.view.authority;
-            let entries = Entries::load(io, authority)?.0;
-            let cids = entries.iter().map(|(cid, _)| cid).chain([&record.commitment.cid]);
-            let blocks = cids.map(|cid| Ok((Mention(*cid), io.read(cid)?.into())));
+            let entries = Entries::load(io, authority)?;
+            let anchors = anchors(io, &entries, &record.commitment)?;
+            let cids = entries.0.iter().map(|(cid, _)| cid).chain([&record.commitment.cid]);
+            let blocks =
+                cids.chain(&anchors).map(|cid| Ok((cid.to_string(), io.read(cid)?.into())));
             Ok(Disclosure {
                 commitment: Mention(record.commitment.cid),
                 authority: Mention(authority),

@@ -190,11 +190,10 @@ impl Record {
         let entries = pages.iter().flat_map(|(_, page)| &page.entries);
         for (label, cid) in entries.filter(|(label, _)| is_wanted(label)) {
             let link = Link::load(io, cid)?;
-            match records.len() {
-                next if *places.entry(label).or_insert(next) == next => {
-                    records.push(Record { identity, commitment: link, notes: Vec::new() });
-                }
-                _ => records[places[label]].notes.push(link),
+            let place = *places.entry(label).or_insert(records.len());
+            match records.get_mut(place) {
+                Some(record) => record.notes.push(link),
+                None => records.push(Record { identity, commitment: link, notes: Vec::new() }),
             }
         }
         Ok(records)

@@ -1,6 +1,8 @@
 //! Adding and erasing private data. Data is durable before its commitment is, and a note of erasure
 //! is durable before anything is destroyed.
 
+use std::collections::HashSet;
+
 use cullet_store::Cid;
 use serde::Serialize;
 
@@ -90,7 +92,7 @@ impl Vault {
         options: &WriteOptions,
     ) -> Result<Recorded> {
         let (repository, message) = (&self.repository, options.checked_message()?);
-        check_name("private file", label)?;
+        check_name("label", label)?;
         let view = repository.entry(name)?.view;
         let identity = view.table.dataset;
         require_writer(repository.io(), &view, &repository.did()?)?;
@@ -196,7 +198,7 @@ impl Vault {
                     commitment.author
                 )));
             }
-            let gone: std::collections::HashSet<_> = record.erased_rows().collect();
+            let gone: HashSet<_> = record.erased_rows().collect();
             let rows: Vec<_> = leaves.iter().filter(|row| !gone.contains(row)).copied().collect();
             let count = (kind == Kind::EraseRows).then_some(rows.len() as u64);
             if !record.is_erased() && count != Some(0) {

@@ -7,5 +7,6 @@ mod changes;
 mod crashes;
 mod history;
 mod model;
+mod private;
 mod racing;
 mod support;

@@ -2,6 +2,7 @@
 
 mod feed;
 mod look;
+mod private;
 mod reports;
 mod rows;
 mod write;
@@ -21,6 +22,7 @@ use crate::work::Lane;
 pub(super) fn add_to(table: &mut Table) {
     feed::add_to(table);
     look::add_to(table);
+    private::add_to(table);
     rows::add_to(table);
     write::add_to(table);
 }

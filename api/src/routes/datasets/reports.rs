@@ -93,6 +93,7 @@ pub(super) struct Verified {
     versions: u64,
     changes: u64,
     indexes: u64,
+    private: u64,
     blocks: u64,
     /// 1, unless history was pruned or not copied.
     history_starts_at: u64,
