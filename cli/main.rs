@@ -69,6 +69,14 @@ impl Context {
 }
 
 fn main() -> ExitCode {
-    let Cli { context, command } = Cli::parse();
+    let Cli { context, command } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(usage) => {
+            // It quotes the arguments, which a script may have taken from a stranger's data.
+            usage.to_string().lines().for_each(print::notice);
+            return ExitCode::from(2);
+        }
+    };
     command.run(&context).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -169,7 +169,7 @@ impl Repository {
         };
         let outcome = self.update(name, stage, effort, |draft| {
             require_shape(draft, shape)?;
-            if draft.is_repeat(retry)? {
+            if draft.is_repeat(retry, options)? {
                 return Ok(Some(Changes::default()));
             }
             draft.expect(options.expect)?;

@@ -111,7 +111,7 @@ impl Repository {
         let outcome = self.update(name, &stage, effort, |draft| {
             require_shape(draft, &batch.shape)?;
             let before = draft.view.tally();
-            if !draft.is_repeat(retry(options, &batch.requests.hash))? {
+            if !draft.is_repeat(retry(options, &batch.requests.hash), options)? {
                 draft.expect(options.expect)?;
                 if batch.looks_for_rows && draft.view.table.keys.is_none() {
                     let table = &draft.view.table;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use cullet_store::Cid;
 
+use super::WriteOptions;
 use crate::block::{
     Alteration, Authority, Fragment, FragmentKind, FragmentTag, IndexFragment, IndexKind, Mention,
     Point, Retry, Signer, Tally, Time, Version, VersionKind, VersionTag,
@@ -176,17 +177,17 @@ impl<'a> Draft<'a> {
     }
 
     /// Whether this write was made before. Refuses a retry id that wrote other rows.
-    pub fn is_repeat(&self, retry: Option<Retry>) -> Result<bool> {
+    pub fn is_repeat(&self, retry: Option<Retry>, options: &WriteOptions) -> Result<bool> {
         let Some(Retry(id, rows)) = retry else { return Ok(false) };
         let earlier = match self.view.pending(self.out.io)?.retried(&id) {
             Some(rows) => Some(rows),
             None => self.view.table.lineage.retried(self.out.io, &id)?,
         };
         match earlier {
-            Some(earlier) if earlier != *rows => Err(Error::Conflict(
-                "this id was already used for other rows; give each batch an id of its own"
-                    .to_owned(),
-            )),
+            Some(earlier) if earlier != *rows => Err(Error::Conflict(format!(
+                "the id {:?} was already used for other rows; give each batch an id of its own",
+                options.id.as_deref().unwrap_or_default()
+            ))),
             earlier => Ok(earlier.is_some()),
         }
     }
