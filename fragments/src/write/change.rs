@@ -25,7 +25,8 @@ const LIGHT_REQUESTS: u64 = 16;
 
 /// A batch of row changes, read and not yet judged.
 struct Batch {
-    input: String,
+    /// What stands before a request's number in a refusal, such as `a.csv: line`.
+    place: String,
     shape: Arc<Shape>,
     requests: Requests,
     notes: ReadNotes,
@@ -65,7 +66,8 @@ impl Repository {
         bfbs: Option<&[u8]>,
         options: &WriteOptions,
     ) -> Result<Written> {
-        let (shape, source) = (self.row_shape(name)?, input.name().to_owned());
+        let shape = self.row_shape(name)?;
+        let place = format!("{}: {}", input.name(), if bfbs.is_some() { "record" } else { "line" });
         let (mut writer, mut looks_for_rows) = (RequestWriter::new(), false);
         let each = |record: Record| {
             let Some(request) = Request::from_record(record) else { return Ok(()) };
@@ -77,7 +79,7 @@ impl Repository {
             None => bloklinx::read_json(input, &shape.layout, each)?,
         }
         let batch = Batch {
-            input: source,
+            place,
             shape,
             requests: writer.finish()?,
             notes: ReadNotes::default(),
@@ -137,7 +139,7 @@ fn read_rows(
     verb: Verb,
     options: &WriteOptions,
 ) -> Result<Batch> {
-    let source = input.name().to_owned();
+    let place = format!("{}: line", input.name());
     let writer = Mutex::new(RequestWriter::new());
     let notes =
         RowReader::open(input, &options.read, Some(&shape.layout))?.for_each(|batch, turn| {
@@ -153,7 +155,7 @@ fn read_rows(
             })
         })?;
     let requests = writer.into_inner().finish()?;
-    Ok(Batch { input: source, shape, looks_for_rows: requests.count > 0, requests, notes })
+    Ok(Batch { place, shape, looks_for_rows: requests.count > 0, requests, notes })
 }
 
 fn add_edits(draft: &mut Draft<'_>, batch: &Batch, options: &WriteOptions) -> Result<()> {
@@ -165,7 +167,7 @@ fn add_edits(draft: &mut Draft<'_>, batch: &Batch, options: &WriteOptions) -> Re
         let view = draft.view.clone();
         let mut lookup = view.lookup(draft.io())?;
         lookup.index_batches(draft.out)?;
-        let mut judge = Judge::new(Editor::new(lookup), &batch.input);
+        let mut judge = Judge::new(Editor::new(lookup), &batch.place);
         while judge.editor.edits.len() < EDITS_PER_FRAGMENT
             && judge.editor.row_bytes < EDIT_BYTES_PER_FRAGMENT
             && let Some(request) = requests.next()

@@ -51,7 +51,7 @@ impl Lines {
     }
 }
 
-pub(super) fn line_place(input: &str, line: u64) -> String {
+fn line_place(input: &str, line: u64) -> String {
     format!("{input}: line {line}")
 }
 

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, VecDeque};
 
 use super::editor::{Editor, Place, provenance_is_taken};
-use super::import::line_place;
 use super::requests::{Claims, Request, Verb};
 use crate::block::Digest;
 use crate::error::{Error, Result};
@@ -32,13 +31,13 @@ struct Twins {
 
 pub(super) struct Judge<'a> {
     pub editor: Editor<'a>,
-    input: &'a str,
+    place: &'a str,
     twins: HashMap<u64, Twins>,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(editor: Editor<'a>, input: &'a str) -> Self {
-        Judge { editor, input, twins: HashMap::new() }
+    pub fn new(editor: Editor<'a>, place: &'a str) -> Self {
+        Judge { editor, place, twins: HashMap::new() }
     }
 
     /// Takes `request`, and with a `PutRedact` also the one that follows it.
@@ -48,8 +47,8 @@ impl<'a> Judge<'a> {
         following: &mut impl Iterator<Item = Result<Request>>,
         upserted: &mut Upserted,
     ) -> Result<()> {
-        let input = self.input;
-        let place = &|| line_place(input, request.line);
+        let prefix = self.place;
+        let place = &|| format!("{prefix} {}", request.line);
         let half = |reason: &str| Error::BadRow { place: place(), reason: reason.to_owned() };
         match request.verb {
             Verb::Upsert => self.upsert(&request.row, upserted, place),
@@ -65,7 +64,7 @@ impl<'a> Judge<'a> {
                 Some(second) if second.verb == Verb::PutAssert => {
                     let target = self.quoted(&request, place)?;
                     let session = second.claims.session.or(request.claims.session);
-                    self.put(&target, &second, session, &|| line_place(input, second.line))
+                    self.put(&target, &second, session, &|| format!("{prefix} {}", second.line))
                 }
                 _ => Err(half(
                     "this PutRedact is half a pair: its PutAssert must come directly after it",
