@@ -187,6 +187,10 @@ impl State {
     /// Checks every hash, signature and authority entry, every row and index, and replays every
     /// change, back to where history starts. A fault is an error of [`ErrorKind::Damaged`].
     pub fn verify(&self) -> Result<Verified> {
-        verify(self.repository.store(), &self.view, &self.indexes)
+        // The tags belong to no state, so nothing below would read their block.
+        match self.name.as_ref().map(|name| self.repository.tags(name)) {
+            Some(Err(error)) if error.kind() != ErrorKind::NotFound => Err(error),
+            _ => verify(self.repository.store(), &self.view, &self.indexes),
+        }
     }
 }
