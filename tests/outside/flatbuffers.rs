@@ -1,5 +1,4 @@
 //! Bloklinx records in buffers made by the real `flatc` (Debian's flatbuffers-compiler).
-#![allow(clippy::unwrap_used, clippy::expect_used)]
 
 use std::error::Error;
 use std::fs;
@@ -10,16 +9,16 @@ use cullet_fragments::rows::{Input, Layout, RowFormat};
 use serde_json::json;
 use tempfile::TempDir;
 
-const READING: &str = include_str!("flatbuffers/reading.fbs");
+pub const READING: &str = include_str!("flatbuffers/reading.fbs");
 const EVERYTHING: &str = include_str!("flatbuffers/everything.fbs");
 const EVERY_VALUE: &str = include_str!("flatbuffers/everything.json");
 const INCLUDE: &str = "include \"bloklinx.fbs\";";
 
 /// A folder with a schema for `flatc` to work on.
-struct Flatc(TempDir);
+pub struct Flatc(TempDir);
 
 impl Flatc {
-    fn new(schema: &str) -> Flatc {
+    pub fn new(schema: &str) -> Flatc {
         let folder = TempDir::new().unwrap();
         let shipped = include_str!("../../fragments/bloklinx.fbs");
         fs::write(folder.path().join("bloklinx.fbs"), shipped).unwrap();
@@ -35,11 +34,11 @@ impl Flatc {
         fs::read(self.0.path().join(output)).unwrap()
     }
 
-    fn bfbs(&self) -> Vec<u8> {
+    pub fn bfbs(&self) -> Vec<u8> {
         self.run(&["--schema", "row.fbs"], "row.bfbs")
     }
 
-    fn buffer(&self, json: &str) -> Vec<u8> {
+    pub fn buffer(&self, json: &str) -> Vec<u8> {
         fs::write(self.0.path().join("record.json"), json).unwrap();
         self.run(&["--size-prefixed", "row.fbs", "record.json"], "record.bin")
     }

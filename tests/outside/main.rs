@@ -3,9 +3,12 @@
 //! Run them with `cargo test --test outside`; `.ci/run tools` installs the programs.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod apply;
 mod flatbuffers;
 mod ipfs_fixtures;
 mod kubo;
 mod kubo_client;
+mod real;
 mod server;
 mod support;
+mod tour;
