@@ -1,0 +1,17 @@
+//! The `cullet` command, run as its users run it. Nothing here needs outside data or programs.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod append;
+mod cases;
+mod changes;
+mod conventions;
+mod damage;
+mod job;
+mod limits;
+mod manage;
+mod private;
+mod races;
+mod reading;
+#[path = "../support/mod.rs"]
+mod support;
+mod upkeep;
