@@ -3,6 +3,7 @@
 //! A *record* is a row or the CSV header. Opaque bytes have no rows, and count one record a leaf.
 
 mod cut;
+mod join;
 mod read;
 mod write;
 
@@ -11,6 +12,7 @@ use cullet_store::{Cid, codec};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use cut::{Cutter, Leaf};
+pub(crate) use join::join;
 pub(crate) use read::{Piece, RecordReader, scan};
 pub(crate) use write::{BodyWriter, ParallelWriter};
 

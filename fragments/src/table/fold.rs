@@ -4,7 +4,7 @@
 
 use super::keys::split_entry;
 use super::{Audit, KeyIndex, Lookup, Payload, Pending, Shape, Table, key_entry, scan_rows};
-use crate::body::{BodyWriter, Piece};
+use crate::body::{self, Piece};
 use crate::error::{Error, Result};
 use crate::io::{Io, Out};
 use crate::lineage::{Lineage, OrderWriter, Span};
@@ -31,10 +31,8 @@ impl Table {
             }
             _ => pieces.insert(0, Piece::Stored(self.body.clone(), 0..header)),
         }
-        let mut body = BodyWriter::new(out, &self.shape.layout);
-        pieces.iter().try_for_each(|piece| body.write(piece))?;
         Ok(Table {
-            body: body.finish()?,
+            body: body::join(out, &self.shape.layout, &pieces)?,
             lineage: self.fold_lineage(out, pending)?,
             keys: self.keys.clone().map(|keys| self.fold_keys(out, keys, pending)).transpose()?,
             tally: pending.tally,

@@ -1,6 +1,10 @@
 //! Finds rows of one state by id, position or key, and says who they are.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+
+use cullet_store::parallel;
+use parking_lot::Mutex;
 
 use super::keys::split_entry;
 use super::{Edit, Payload, Pending, Table, key_entry, key_hash};
@@ -26,6 +30,8 @@ pub(crate) struct Lookup<'a> {
     pub pending: Arc<Pending>,
     locator: Locator<'a>,
     records: RecordReader<'a>,
+    /// Rows of the version that were read ahead, by place.
+    fetched: HashMap<u64, Vec<u8>>,
     // Opened on first use.
     identities: Option<Reader<'a, IDENTITY_BYTES>>,
     provenances: Option<Reader<'a, 32>>,
@@ -49,6 +55,7 @@ impl<'a> Lookup<'a> {
             pending,
             locator: table.lineage.locator(io)?,
             records: RecordReader::new(io, &table.shape.layout),
+            fetched: HashMap::new(),
             identities: None,
             provenances: None,
             indexes: None,
@@ -62,7 +69,10 @@ impl<'a> Lookup<'a> {
 
     fn read(&mut self, id: u64, place: u64) -> Result<Live> {
         let row = match self.pending.at_places(self.table, place..place + 1).first() {
-            Some(Piece::Stored(body, records)) => self.records.read(body, records.start)?,
+            Some(Piece::Stored(body, records)) => match self.fetched.remove(&place) {
+                Some(row) => row,
+                None => self.records.read(body, records.start)?,
+            },
             Some(Piece::Loose(row)) => row.to_vec(),
             None => {
                 return Err(Error::invalid(&self.table.lineage.order, "it lists too many rows"));
@@ -133,6 +143,33 @@ impl<'a> Lookup<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// Reads, on all cores, the stored rows that have the keys of `rows`, since each costs a leaf.
+    pub fn prefetch<'r>(&mut self, rows: impl ExactSizeIterator<Item = &'r [u8]>) -> Result<()> {
+        const ROWS_PER_JOB: usize = 16;
+        let (io, table) = (self.io, self.table);
+        if !table.shape.is_keyed() || rows.len() <= ROWS_PER_JOB {
+            return Ok(());
+        }
+        let (rows, fetched) = (rows.collect::<Vec<_>>(), Mutex::new(HashMap::new()));
+        let mut jobs = rows.chunks(ROWS_PER_JOB.max(rows.len() / 16));
+        parallel::run(
+            |_| Ok(jobs.next()),
+            |key: &mut Vec<u8>, rows, _| {
+                let mut lookup = Lookup::of(io, table)?;
+                for row in rows {
+                    if table.shape.key_of(row, key).is_ok()
+                        && let Some(live) = lookup.by_key(key)?
+                    {
+                        fetched.lock().insert(live.place, live.row);
+                    }
+                }
+                Ok::<_, Error>(())
+            },
+        )?;
+        self.fetched = fetched.into_inner();
+        Ok(())
     }
 
     /// The identity of a row, live or removed, that has been edited or was named by its writer.

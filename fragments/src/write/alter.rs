@@ -7,7 +7,7 @@ use super::draft::Cause;
 use super::snapshot::NewIdentities;
 use super::{Effort, WriteOptions};
 use crate::block::{Alteration, VersionKind};
-use crate::body::{Body, BodyWriter, ParallelWriter, Piece};
+use crate::body::{self, Body, ParallelWriter, Piece};
 use crate::error::{Error, Result};
 use crate::io::Out;
 use crate::lineage::Epoch;
@@ -207,10 +207,7 @@ fn altered_body(
         return Ok(old.body.clone());
     }
     if keeps_every_column(&old.shape, columns_from) {
-        let mut writer = BodyWriter::new(out, layout);
-        writer.write(&Piece::Loose(layout.header().into()))?;
-        writer.write(&old.all_rows())?;
-        return writer.finish();
+        return body::join(out, layout, &[Piece::Loose(layout.header().into()), old.all_rows()]);
     }
     let writer = ParallelWriter::new(out, layout.format, &layout.header())?;
     old.scan(out.io, |rows, turn| {

@@ -1,5 +1,6 @@
 //! Writes that change rows in place: `upsert`, `redact` and `apply`.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use cullet_store::parallel;
@@ -22,6 +23,8 @@ use crate::table::{Audit, Edit, Payload, Shape};
 
 /// So few requests are judged under the writer lock, where they cannot lose a race.
 const LIGHT_REQUESTS: u64 = 16;
+
+const WINDOW_BYTES: usize = 256 << 10;
 
 /// A batch of row changes, read and not yet judged.
 struct Batch {
@@ -158,21 +161,42 @@ fn read_rows(
     Ok(Batch { place, shape, looks_for_rows: requests.count > 0, requests, notes })
 }
 
+/// The next requests whose rows are fetched together. A pair is never parted.
+fn next_window(requests: &mut impl Iterator<Item = Result<Request>>) -> Result<VecDeque<Request>> {
+    let (mut window, mut bytes) = (VecDeque::new(), 0);
+    for request in requests {
+        let request = request?;
+        bytes += request.row.len() + size_of::<Request>();
+        let is_half = request.verb == Verb::PutRedact;
+        let follows_half = window.back().is_some_and(|last: &Request| last.verb == Verb::PutRedact);
+        window.push_back(request);
+        if bytes >= WINDOW_BYTES && (!is_half || follows_half) {
+            break;
+        }
+    }
+    Ok(window)
+}
+
 fn add_edits(draft: &mut Draft<'_>, batch: &Batch, options: &WriteOptions) -> Result<()> {
     let mut requests = batch.requests.read()?.peekable();
     let mut upserted = Upserted::default();
     // The first fragment carries the id: all of them are committed, or none.
     let mut retry = retry(options, &batch.requests.hash);
-    while requests.peek().is_some() {
+    let mut window = VecDeque::new();
+    while !window.is_empty() || requests.peek().is_some() {
         let view = draft.view.clone();
         let mut lookup = view.lookup(draft.io())?;
         lookup.index_batches(draft.out)?;
         let mut judge = Judge::new(Editor::new(lookup), &batch.place);
         while judge.editor.edits.len() < EDITS_PER_FRAGMENT
             && judge.editor.row_bytes < EDIT_BYTES_PER_FRAGMENT
-            && let Some(request) = requests.next()
         {
-            judge.take(request?, &mut requests, &mut upserted)?;
+            if window.is_empty() {
+                window = next_window(&mut requests)?;
+                judge.editor.lookup.prefetch(window.iter().map(|request| &*request.row))?;
+            }
+            let Some(request) = window.pop_front() else { break };
+            judge.take(request, &mut window, &mut upserted)?;
         }
         let (tally, edits) =
             (judge.editor.lookup.pending.tally, std::mem::take(&mut judge.editor.edits));
@@ -186,7 +210,7 @@ fn add_edits(draft: &mut Draft<'_>, batch: &Batch, options: &WriteOptions) -> Re
                 retry.take(),
                 options.note(&batch.notes)?,
             )?;
-            if requests.peek().is_some() {
+            if !window.is_empty() || requests.peek().is_some() {
                 draft.compact()?;
             }
         }

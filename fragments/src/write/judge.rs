@@ -44,7 +44,7 @@ impl<'a> Judge<'a> {
     pub fn take(
         &mut self,
         request: Request,
-        following: &mut impl Iterator<Item = Result<Request>>,
+        following: &mut VecDeque<Request>,
         upserted: &mut Upserted,
     ) -> Result<()> {
         let prefix = self.place;
@@ -60,7 +60,7 @@ impl<'a> Judge<'a> {
             Verb::PutAssert => Err(half(
                 "this PutAssert is half a pair: its PutRedact must come directly before it",
             )),
-            Verb::PutRedact => match following.next().transpose()? {
+            Verb::PutRedact => match following.pop_front() {
                 Some(second) if second.verb == Verb::PutAssert => {
                     let target = self.quoted(&request, place)?;
                     let session = second.claims.session.or(request.claims.session);

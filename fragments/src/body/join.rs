@@ -1,0 +1,88 @@
+//! Joins pieces into a body on all cores.
+//!
+//! Each cut and link depends on the one before, so they are made in order. Compressing and storing
+//! the new blocks is most of the work, and is left to whichever thread is free.
+
+use std::mem;
+
+use bytes::Bytes;
+use cullet_store::{Blocks, Cid, Hash, parallel};
+use parking_lot::Mutex;
+
+use super::{Body, BodyWriter, Piece};
+use crate::error::{Error, Result};
+use crate::io::{Out, Sink, get_uncached};
+use crate::rows::Layout;
+
+const BYTES_PER_JOB: usize = 128 << 10;
+
+/// Names blocks at once, and holds them until they are taken to be stored.
+struct Outbox<'a> {
+    beneath: Out<'a>,
+    held: Mutex<Vec<(Cid, Vec<u8>)>>,
+}
+
+impl Outbox<'_> {
+    fn bytes(&self) -> usize {
+        self.held.lock().iter().map(|(_, block)| block.len()).sum()
+    }
+
+    fn take(&self) -> Vec<(Cid, Vec<u8>)> {
+        mem::take(&mut self.held.lock())
+    }
+}
+
+impl Blocks for Outbox<'_> {
+    fn get(&self, cid: &Cid) -> cullet_store::Result<Bytes> {
+        get_uncached(self, cid)
+    }
+
+    fn read_into(&self, cid: &Cid, out: &mut Vec<u8>) -> cullet_store::Result<()> {
+        if let Some((_, block)) = self.held.lock().iter().find(|(held, _)| held == cid) {
+            out.extend_from_slice(block);
+            return Ok(());
+        }
+        self.beneath.io.blocks.read_into(cid, out)
+    }
+}
+
+impl Sink for Outbox<'_> {
+    fn put_many(&self, hash: Hash, codec: u64, blocks: &[&[u8]]) -> Result<Vec<Cid>> {
+        // One piece can give any number of blocks, as a run of identical rows does when it shifts.
+        if self.bytes() >= 8 * BYTES_PER_JOB {
+            store(self.beneath, self.take())?;
+        }
+        let cids: Vec<_> = blocks.iter().map(|block| hash.cid(codec, block)).collect();
+        self.held
+            .lock()
+            .extend(cids.iter().copied().zip(blocks.iter().map(|block| block.to_vec())));
+        Ok(cids)
+    }
+}
+
+fn store(out: Out<'_>, mut blocks: Vec<(Cid, Vec<u8>)>) -> Result<()> {
+    blocks.sort_by_key(|(cid, _)| cid.codec());
+    for alike in blocks.chunk_by(|(one, _), (other, _)| one.codec() == other.codec()) {
+        let bytes: Vec<&[u8]> = alike.iter().map(|(_, block)| block.as_slice()).collect();
+        out.sink.put_many(out.hash, alike[0].0.codec(), &bytes)?;
+    }
+    Ok(())
+}
+
+/// The body that a fresh import of `pieces` would give.
+pub(crate) fn join(out: Out<'_>, layout: &Layout, pieces: &[Piece]) -> Result<Body> {
+    let outbox = Outbox { beneath: out, held: Mutex::default() };
+    let mut writer = BodyWriter::new(Out::new(&outbox, out.io.decoded, out.hash), layout);
+    let mut pieces = pieces.iter();
+    let next = |(): &mut ()| {
+        while outbox.bytes() < BYTES_PER_JOB {
+            let Some(piece) = pieces.next() else { return Ok::<_, Error>(None) };
+            writer.write(piece)?;
+        }
+        Ok(Some(outbox.take()))
+    };
+    parallel::run(next, |(), blocks, _| store(out, blocks))?;
+    let body = writer.finish()?;
+    store(out, outbox.take())?;
+    Ok(body)
+}
