@@ -161,8 +161,7 @@ impl Import {
         let repository = context.open_or_init()?;
         if let Some(name) = &self.name {
             return context.report(&repository.restore(name, archive)?, |lines, restored| {
-                lines.field("signed head", restored.signed_head)?;
-                super::upkeep::verified_lines(lines, &restored.verified)
+                super::provenance::verified_lines(lines, &restored.verified)
             });
         }
         let (store, stage) = (repository.store(), repository.store().stage());

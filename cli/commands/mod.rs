@@ -7,6 +7,7 @@ mod files;
 mod look;
 mod manage;
 mod private;
+mod provenance;
 mod serve;
 mod upkeep;
 mod write;
@@ -63,7 +64,7 @@ pub enum Command {
     /// Fold pending fragments into a new version
     Compact(upkeep::Compact),
     /// Check hashes, signatures, authority, indexes and every step of history
-    Verify(upkeep::Verify),
+    Verify(provenance::Verify),
     /// Commit to data that stays out of the store; check, disclose or erase it
     Private(private::Private),
     /// Store and read single blocks

@@ -1,9 +1,7 @@
 //! Commands that make, tidy and check a store.
 
-use std::io;
-
 use clap::{ArgGroup, Args};
-use cullet_fragments::{Error, Keep, Repository, Time, Verified, Written};
+use cullet_fragments::{Error, Keep, Repository, Time, Written};
 use cullet_store::{Compression, Hash, Options};
 use indicatif::DecimalBytes;
 use serde::Serialize;
@@ -11,7 +9,7 @@ use serde_json::json;
 
 use super::private;
 use crate::failure::{Failure, Result};
-use crate::print::{Lines, count, notice};
+use crate::print::{count, notice};
 use crate::{Context, STORE_FOLDER};
 
 #[derive(Args)]
@@ -84,43 +82,6 @@ impl Compact {
                 .try_for_each(|done| lines.field(&done.name, done.written.status.version))
         })?;
         failure.map_or(Ok(()), Err)
-    }
-}
-
-#[derive(Args)]
-pub struct Verify {
-    /// The state to verify, with all the history before it
-    #[arg(value_name = "REF")]
-    reference: String,
-}
-
-pub fn verified_lines(lines: &mut Lines, verified: &Verified) -> io::Result<()> {
-    lines.status(&verified.status)?;
-    let checked = [
-        (verified.versions, "version"),
-        (verified.changes, "change fragment"),
-        (verified.indexes, "index fragment"),
-        (verified.private, "private fragment"),
-        (verified.blocks, "block"),
-    ];
-    lines.field("checked", checked.map(|(number, noun)| count(number, noun)).join(", "))?;
-    match verified.history_starts_at {
-        1 => lines.field("history", "whole, from version 1")?,
-        height => lines.field(
-            "history",
-            format_args!("starts at version {height}; earlier ones were pruned or not copied"),
-        )?,
-    }
-    verified.owners.iter().try_for_each(|owner| {
-        lines.field("owner", format_args!("{owner} (as the dataset claims)"))
-    })?;
-    verified.signers.iter().try_for_each(|signer| lines.field("signed by", signer))?;
-    lines.line("verified")
-}
-
-impl Verify {
-    pub fn run(self, context: &Context) -> Result<()> {
-        context.report(&context.open()?.state(&self.reference)?.verify()?, verified_lines)
     }
 }
 

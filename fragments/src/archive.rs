@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use cullet_store::{Cid, car, codec};
 use serde::{Deserialize, Serialize};
 
-use crate::block::{Did, Mention, Time, Verifier, mentioned, signed, tag};
+use crate::block::{Did, Mention, Time, Verifier, Version, mentioned, signed, tag};
 use crate::error::{Error, Result, require};
 use crate::head::{Head, Root, Tags};
 use crate::history::{at_cid, dag_roots};
@@ -14,7 +14,8 @@ use crate::private;
 use crate::report::{Status, as_text};
 use crate::repository::Repository;
 use crate::state::State;
-use crate::verify::{Verified, verify};
+use crate::table::View;
+use crate::verify::{Expected, Exported, Subject, Verified, blame, lacking, verify};
 use crate::write::Effort;
 
 const LINKS_PER_LIST: usize = 8192;
@@ -29,11 +30,11 @@ tag!(PublishedTag = "cullet/published/1");
 pub(crate) struct SignedHead {
     #[serde(rename = "type")]
     tag: SignedHeadTag,
-    version: Cid,
+    pub version: Cid,
     /// The last pending fragment.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    tip: Option<Cid>,
-    authority: Cid,
+    pub tip: Option<Cid>,
+    pub authority: Cid,
     indexes: Vec<Cid>,
     /// The list of private fragments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -51,18 +52,25 @@ pub(crate) struct SignedHead {
 }
 signed!(SignedHead);
 
+pub(crate) fn is_signed_head(io: Io<'_>, cid: &Cid) -> bool {
+    let tag = || tag_of(&io.read(cid).ok()?);
+    cid.codec() == codec::DAG_CBOR && tag().is_some_and(|tag| tag.starts_with("cullet/head/"))
+}
+
 impl SignedHead {
     /// The signed head `cid` as a local one, with the end of its chain. Only its signature is checked.
     fn open(io: Io<'_>, cid: &Cid) -> Result<(Head, Option<Cid>)> {
-        let is_head = cid.codec() == codec::DAG_CBOR
-            && tag_of(&io.read(cid)?).is_some_and(|tag| tag.starts_with("cullet/head/"));
-        if !is_head {
+        if !is_signed_head(io, cid) {
+            // Damage is the better thing to report.
+            io.read(cid)?;
             return Err(Error::Refused(format!(
                 "block {cid} is not a dataset's version, change fragment or signed head"
             )));
         }
         let signed = io.load::<SignedHead>(cid)?;
         Verifier::default().check(cid, &*signed)?;
+        let heights = 1..=io.load::<Version>(&signed.version)?.height;
+        require(heights.contains(&signed.floor), cid, "its floor is not a height of its history")?;
         let head = Head::new(signed.version, signed.authority, signed.indexes.clone());
         let head = Head { private: signed.private, ..head };
         private::require_not_ahead(io, signed.private, &signed.version)?;
@@ -216,7 +224,7 @@ impl State {
 #[derive(Clone, Debug, Serialize)]
 pub struct Restored {
     /// The archive's root.
-    #[serde(serialize_with = "as_text")]
+    #[serde(skip)]
     pub signed_head: Cid,
     /// What was checked before it was let in.
     #[serde(flatten)]
@@ -225,14 +233,27 @@ pub struct Restored {
 
 /// Verifies the dataset under the signed head `root`, tags included, and gives it as a local head
 /// with the end of its chain.
-fn verify_archived(io: Io<'_>, root: &Cid) -> Result<(Head, Option<Cid>, Verified)> {
-    let (head, tip) = SignedHead::open(io, root)?;
-    let view = head.view(io, tip)?;
-    let verified = verify(io.blocks, &view, &head.indexes)?;
+pub(crate) fn verify_archived(
+    io: Io<'_>,
+    root: &Cid,
+    expected: &Expected,
+) -> Result<(Head, Option<Cid>, Verified)> {
+    let opened = SignedHead::open(io, root);
+    let (head, tip) = if is_signed_head(io, root) { blame(root, opened) } else { opened }?;
+    let view = blame(root, head.view(io, tip))?;
+    let exported_by = io.load::<SignedHead>(root)?.author.clone();
+    let exported = Some(&Exported { signed_head: *root, exported_by });
+    let verified =
+        verify(io.blocks, Subject { view: &view, indexes: &head.indexes, exported }, expected)?;
+    blame(root, verify_tags(io, root, &head, &view))?;
+    Ok((head, tip, verified))
+}
+
+fn verify_tags(io: Io<'_>, root: &Cid, head: &Head, view: &View) -> Result<()> {
     for (name, (version, tip)) in head.tags(io)?.states {
         crate::head::check_name("tag", &name)?;
         let tagged = view.at(io, &version.0, mentioned(tip))?;
-        let is_in_history = at_cid(io, &view, &tagged.head())?
+        let is_in_history = at_cid(io, view, &tagged.head())?
             .is_some_and(|found| found.base.cid == tagged.base.cid);
         if !is_in_history {
             let may_be_spared =
@@ -242,10 +263,11 @@ fn verify_archived(io: Io<'_>, root: &Cid) -> Result<(Head, Option<Cid>, Verifie
                 root,
                 "one of its tags names a state that is not the dataset's",
             )?;
-            verify(io.blocks, &tagged, &[])?;
+            let subject = Subject { view: &tagged, indexes: &[], exported: None };
+            verify(io.blocks, subject, &Expected::default())?;
         }
     }
-    Ok((head, tip, verified))
+    Ok(())
 }
 
 impl Repository {
@@ -260,14 +282,9 @@ impl Repository {
             ));
         };
         let decoded = crate::io::Decoded::default();
-        let checked = verify_archived(Io { blocks: &stage, decoded: &decoded }, &signed_head);
-        let (mut head, tip, verified) = checked.map_err(|error| match error {
-            Error::Store(cullet_store::Error::Missing { cid }) => Error::invalid(
-                &signed_head,
-                format!("it needs block {cid}, which the archive lacks"),
-            ),
-            error => error,
-        })?;
+        let io = Io { blocks: &stage, decoded: &decoded };
+        let (mut head, tip, verified) = verify_archived(io, &signed_head, &Expected::default())
+            .map_err(|error| lacking(&signed_head, error))?;
         let out = Out::new(&stage, &decoded, cullet_store::Hash::of(&head.version)?);
         head.published =
             Some(out.save(&Published { tag: PublishedTag::V1, head: signed_head, prev: None })?);

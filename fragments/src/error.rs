@@ -85,6 +85,17 @@ pub enum Error {
     /// A file that was given as a disclosure is not a whole one.
     #[error("this is not a valid disclosure: {0}")]
     BadDisclosure(String),
+    /// What was shown is not what the reader trusts or remembers, or is no whole archive.
+    #[error("{0}")]
+    Untrusted(String),
+    /// A block of a kind or format version that this release does not know.
+    #[error("block {cid} is of type {tag:?}, which a newer Cullet wrote; upgrade to read it")]
+    UnknownType {
+        /// The block.
+        cid: Box<Cid>,
+        /// Its `type`.
+        tag: String,
+    },
     /// Writing to the caller's output failed.
     #[error("cannot write the output: {0}")]
     Output(io::Error),
@@ -116,9 +127,9 @@ impl Error {
     /// The broad class of this error.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Error::Store(cullet_store::Error::Missing { .. }) | Error::Invalid { .. } => {
-                ErrorKind::Damaged
-            }
+            Error::Store(cullet_store::Error::Missing { .. })
+            | Error::Invalid { .. }
+            | Error::Untrusted(_) => ErrorKind::Damaged,
             Error::DamagedVault { .. } | Error::BadDisclosure(_) => ErrorKind::Damaged,
             Error::Store(error) if error.is_damage() => ErrorKind::Damaged,
             Error::Input(error) if error.is_io() => ErrorKind::Io,
@@ -128,6 +139,7 @@ impl Error {
             | Error::Convert(_)
             | Error::Schema(_)
             | Error::BadRow { .. }
+            | Error::UnknownType { .. }
             | Error::Refused(_) => ErrorKind::BadInput,
             Error::NotFound(_) => ErrorKind::NotFound,
             Error::StaleRow { .. } | Error::Conflict(_) => ErrorKind::Conflict,

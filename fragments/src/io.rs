@@ -101,9 +101,9 @@ pub(crate) fn tag_of(bytes: &[u8]) -> Option<String> {
 pub(crate) fn decode<T: DeserializeOwned>(cid: &Cid, bytes: &[u8]) -> Result<T> {
     require(cid.codec() == codec::DAG_CBOR, cid, "it is not DAG-CBOR")?;
     serde_ipld_dagcbor::from_slice(bytes).map_err(|error| match tag_of(bytes) {
-        Some(tag) if tag.starts_with("cullet/") && !tag.ends_with("/1") => Error::Refused(format!(
-            "block {cid} is of type {tag:?}, which a newer Cullet wrote; upgrade to read it"
-        )),
+        Some(tag) if tag.starts_with("cullet/") && !tag.ends_with("/1") => {
+            Error::UnknownType { cid: Box::new(*cid), tag }
+        }
         _ => Error::invalid(cid, format!("it cannot be decoded ({error})")),
     })
 }

@@ -59,7 +59,9 @@ pub use report::{Changes, Description, Status, Written};
 pub use repository::Repository;
 pub use state::{Found, State};
 pub use upkeep::{Checked, Touched};
-pub use verify::Verified;
+pub use verify::{
+    Expected, Exported, History, Standing, Unreplayed, Verified, VerifiedFile, verify_file,
+};
 pub use write::{
     CreateOptions, Keep, Pruned, REMOVAL_GRACE, Removed, SchemaChange, SnapshotOptions, Tag,
     WriteOptions,

@@ -9,12 +9,17 @@ use super::{Did, Mention, Time, signed, tag};
 
 tag!(AuthorityTag = "cullet/authority/1");
 
-/// A place in a dataset's history: how many versions and change fragments precede it.
+/// A place in a dataset's history: how many versions and change fragments precede it, and the last
+/// of each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Point {
     pub height: u64,
     pub number: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<Mention>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tip: Option<Mention>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,11 +36,15 @@ pub(crate) struct Authority {
     pub prev: Option<Cid>,
     pub owners: Vec<Did>,
     pub writers: Vec<Did>,
-    /// Everything past this point must cite this entry or a later one.
+    /// Everything past this point must cite this entry or a later one. It names its blocks, so
+    /// that a writer who is removed cannot sign others in their place.
     pub after: Point,
     /// The number and CID of the last private fragment that may cite an earlier entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub private: Option<(u64, Mention)>,
+    /// The index fragments that stay valid although this entry removes their author.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keeps: Vec<Mention>,
     /// The height of the oldest version that is kept.
     pub floor: u64,
     pub author: Did,
@@ -56,6 +65,7 @@ impl Authority {
             writers: Vec::new(),
             after: Point::default(),
             private: None,
+            keeps: Vec::new(),
             floor: 1,
             author: owner.clone(),
             created: Time::now(),
@@ -70,6 +80,7 @@ impl Authority {
             first: Some(Mention(self.dataset(cid))),
             prev: Some(*cid),
             after,
+            keeps: Vec::new(),
             author: author.clone(),
             created: Time::now().max(self.created),
             ..self.clone()

@@ -79,6 +79,7 @@ impl Table {
             && tally.rows <= tally.ids
             && <[u64; 5]>::from(tally).iter().all(|total| *total <= MAX_NUMBER << 8);
         require(agrees, cid, "its row or byte count is not its body's")?;
+        require((1..=MAX_NUMBER).contains(&version.height), cid, "its height is out of range")?;
         require(version.keys.is_some() || !shape.is_keyed(), cid, "it has a key but no key index")?;
         Ok(Table {
             dataset: io.load::<Authority>(&version.authority)?.dataset(&version.authority),

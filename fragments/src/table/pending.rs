@@ -204,7 +204,10 @@ impl Pending {
                 body.count()
             }
         };
-        self.tally.ids = first_id.checked_add(count).ok_or("it adds too many rows")?;
+        self.tally.ids = first_id
+            .checked_add(count)
+            .filter(|ids| *ids <= crate::runs::MAX_NUMBER)
+            .ok_or("it adds too many rows")?;
         self.tally.rows += count;
         self.added.push(Added { first_id, count, payload, ends: ends.into() });
         Ok(())

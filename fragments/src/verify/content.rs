@@ -1,7 +1,7 @@
 //! Checks rows: that they are canonical, cut where the rules say, counted rightly by the offset
 //! index, true to the schema, and all in the key index.
 
-use cullet_store::Cid;
+use cullet_store::{Cid, Hash};
 use parking_lot::Mutex;
 
 use super::Verification;
@@ -10,7 +10,7 @@ use crate::error::{Error, Result, require};
 use crate::io::{Io, Out};
 use crate::scratch::Scratch;
 use crate::table::{
-    Audit, KeyIndex, Rows, Shape, Shared, Table, row_place, shared_rows, uncovered,
+    Audit, KeyIndex, Rows, Shape, Shared, Table, row_place, shared_rows, split_entry, uncovered,
 };
 use crate::tree::{Builder, Walk};
 
@@ -32,12 +32,9 @@ impl Recut<'_> {
                 .leaf(check.io)?
                 .ok_or_else(|| Error::invalid(&body.own.cid, MISCUT))?
                 .entry;
-            require(
-                *stored == Extent::leaf(stored.cid, leaf.records, leaf.bytes.len()),
-                &stored.cid,
-                MISCUT,
-            )?;
-            check.seen.insert(&stored.cid);
+            let agrees = *stored == Extent::leaf(stored.cid, leaf.records, leaf.bytes.len())
+                && Hash::of(&stored.cid).is_ok_and(|hash| hash == self.builder.out.hash);
+            require(agrees, &stored.cid, MISCUT)?;
             self.builder.push_leaf(stored.clone())?;
             self.stored.pass();
         }
@@ -53,11 +50,13 @@ fn check_records(body: &Body, shape: &Shape, bytes: &[u8], ends: &mut Vec<u32>) 
         .map_err(|fault| Error::invalid(&body.own.cid, fault.to_string()))
 }
 
-/// Refuses an index that lacks any of `entries`. It may hold more: those of rows that are gone.
+/// Refuses an index that lacks any of `entries`. It may hold more: those of rows that are gone,
+/// whose ids are below `ids` too.
 fn require_entries(
     io: Io<'_>,
     cid: &Cid,
     index: &KeyIndex,
+    ids: u64,
     entries: &mut dyn Iterator<Item = Result<u128>>,
 ) -> Result<()> {
     let mut held = index.entries(io)?;
@@ -69,6 +68,8 @@ fn require_entries(
             cid,
             "its key index is out of order",
         )?;
+        let is_given = entry.is_none_or(|entry| split_entry(entry).1 < ids);
+        require(is_given, cid, "its key index names a row that never was")?;
         Ok::<_, Error>(entry)
     };
     for entry in entries {
@@ -139,10 +140,7 @@ impl Verification<'_> {
 
     /// Checks every row of `table`, which the block `cid` answers for.
     pub(super) fn check_table(&self, cid: &Cid, table: &Table) -> Result<()> {
-        let order = table.lineage.order(self.io)?;
-        let is_counted =
-            (order.count(), order.own.summary.rows()) == (table.tally.ids, table.tally.rows);
-        require(is_counted, cid, "its lineage does not list its rows")?;
+        super::lineage::check_order(self.io, cid, table)?;
         let audit = Audit::new(&table.shape, true, table.keys.is_some());
         self.check_body(
             &table.body,
@@ -155,7 +153,11 @@ impl Verification<'_> {
         )?;
         let Some(index) = &table.keys else { return Ok(()) };
         let (read, place) = table.by_id(self.io)?;
-        audit.finish(read, place, |entries| require_entries(self.io, cid, index, entries)).map(drop)
+        audit
+            .finish(read, place, |entries| {
+                require_entries(self.io, cid, index, table.tally.ids, entries)
+            })
+            .map(drop)
     }
 
     /// Checks the rows of a bulk append, and the index that comes with them.
@@ -176,7 +178,7 @@ impl Verification<'_> {
         let Some(index) = keys else { return Ok(()) };
         let mut records = RecordReader::new(self.io, &shape.layout);
         let contained = |entries: &mut (dyn Iterator<Item = _> + Send)| {
-            require_entries(self.io, cid, index, entries)
+            require_entries(self.io, cid, index, body.count(), entries)
         };
         audit.finish(|row| records.read(body, row), row_place, contained).map(drop)
     }

@@ -6,123 +6,125 @@
 
 mod authority;
 mod content;
+mod file;
+#[cfg(test)]
+mod forgeries;
+mod lineage;
 mod replay;
+mod report;
+mod seen;
+mod since;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
-use cullet_store::{Blocks, Cid, codec};
-use parking_lot::Mutex;
-use serde::Serialize;
+use cullet_store::{Blocks, Cid};
 
-use self::authority::Chain;
+pub(crate) use self::authority::Chain;
+pub(crate) use self::file::lacking;
+pub use self::file::{VerifiedFile, verify_file};
+use self::lineage::NamedSessions;
+pub use self::report::{Expected, Exported, History, Standing, Unreplayed, Verified};
+use self::seen::Seen;
+pub(crate) use self::since::Known;
+use self::since::Settled;
 use crate::block::{Did, IndexFragment, IndexKind, Time, Verifier};
 use crate::error::{Error, ErrorKind, Result, require};
 use crate::history::Step;
 use crate::io::{Decoded, Io};
 use crate::private::check_list;
 use crate::report::Status;
+use crate::repository::Repository;
 use crate::state::State;
 use crate::table::{Base, KeyIndex, Table, View};
 
-/// What was checked. There is a report only if everything passed.
-#[derive(Clone, Debug, Serialize)]
-pub struct Verified {
-    /// The state.
-    #[serde(flatten)]
-    pub status: Status,
-    /// How many versions were checked.
-    pub versions: u64,
-    /// How many change fragments were checked, pending or compacted.
-    pub changes: u64,
-    /// How many signed index fragments were checked.
-    pub indexes: u64,
-    /// How many private fragments were checked: commitments and notes of erasure.
-    pub private: u64,
-    /// How many distinct blocks were read and hashed.
-    pub blocks: u64,
-    /// The height of the oldest version that is held: 1, unless history was pruned or not copied.
-    pub history_starts_at: u64,
-    /// Who the dataset says that its owners are. Nothing here proves who holds those keys.
-    pub owners: Vec<Did>,
-    /// Everyone whose signature was checked.
-    pub signers: BTreeSet<Did>,
-}
-
-/// The blocks that have been read and hashed, by the first half of their hash.
-#[derive(Default)]
-struct Seen(Mutex<HashSet<u128>>);
-
-impl Seen {
-    fn insert(&self, cid: &Cid) -> bool {
-        self.0.lock().insert(crate::io::short_key(cid))
-    }
+/// A state to verify, with what comes with it.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub view: &'a View,
+    pub indexes: &'a [Cid],
+    /// A signed head over it, whose own signature has been checked.
+    pub exported: Option<&'a Exported>,
 }
 
 /// What one verification has established so far.
 struct Verification<'a> {
     io: Io<'a>,
+    seen: &'a Seen<'a>,
+    view: &'a View,
     authority: Chain,
     signatures: Verifier,
-    seen: Seen,
-    /// The CID at each height that has passed.
+    settled: Settled,
+    /// The CID at each height from `first_height` on.
     heights: Vec<Cid>,
     first_height: u64,
     /// The versions that the next fragment may have been written against, with their times: the
     /// last one that was no compaction, and the compactions since.
     bases: HashMap<Cid, Time>,
-    /// Whether `bases` may reach back into history that is not held.
-    has_unknown_bases: bool,
+    /// The oldest of `bases`, while it is a compaction whose parent has not been looked at.
+    unfinished_bases: Option<Step>,
     last_fragment_time: Time,
+    named_sessions: NamedSessions,
+    unreplayed: Vec<Unreplayed>,
     signers: BTreeSet<Did>,
     changes: u64,
 }
 
 /// Turns a refusal that a writer would have met into a fault of the block that was written anyway.
-fn blame<T>(cid: &Cid, result: Result<T>) -> Result<T> {
-    result.map_err(|error| match error.kind() {
-        ErrorKind::Damaged | ErrorKind::Io => error,
+pub(crate) fn blame<T>(cid: &Cid, result: Result<T>) -> Result<T> {
+    use cullet_store::Error::{InvalidBlock, TooLarge, UnsupportedCodec, UnsupportedHash};
+    result.map_err(|error| match error {
+        Error::UnknownType { cid, tag } => {
+            Error::invalid(&cid, format!("its type, {tag:?}, is unknown to this release of Cullet"))
+        }
+        Error::Store(
+            InvalidBlock { .. }
+            | TooLarge { .. }
+            | UnsupportedCodec { .. }
+            | UnsupportedHash { .. },
+        ) => Error::invalid(cid, error.to_string()),
+        _ if matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Io) => error,
         _ => Error::invalid(cid, error.to_string()),
     })
 }
 
 impl Verification<'_> {
-    /// Reads and hashes every block beneath `root` that has not been read yet.
-    fn read_dag(&self, root: &Cid) -> Result<()> {
-        let (mut stack, mut block) = (vec![*root], Vec::new());
-        while let Some(cid) = stack.pop() {
-            if self.seen.insert(&cid) {
-                block.clear();
-                self.io.blocks.read_into(&cid, &mut block)?;
-                let links = codec::links(cid.codec(), &block);
-                stack.extend(links.map_err(|error| Error::invalid(&cid, error.to_string()))?);
-            }
-        }
-        Ok(())
-    }
-
     fn check_index(&mut self, cid: &Cid, base: &Base) -> Result<()> {
         let index = self.io.load::<IndexFragment>(cid)?;
         self.signatures.check(cid, &*index)?;
-        self.authority.check_index(cid, &index, base)?;
+        self.authority.check_index(cid, &index.authority, &index.author)?;
         self.signers.insert(index.author.clone());
         require(index.dataset.0 == base.cid, cid, "it is an index of another version")?;
         let named = match index.kind {
             IndexKind::Offset => Some(base.version.offsets),
             IndexKind::Key => base.version.keys,
         };
-        match named {
-            Some(root) => {
-                require(root.0 == index.root, cid, "it is not the index that its version names")?
-            }
-            None => {
-                let table = Table {
-                    keys: Some(KeyIndex::load(self.io, &index.root)?),
-                    ..Table::clone(&base.table)
-                };
-                blame(cid, self.check_table(cid, &table))?;
-            }
+        if let Some(root) = named {
+            return require(
+                root.0 == index.root,
+                cid,
+                "it is not the index that its version names",
+            );
         }
-        self.read_dag(cid)
+        let keys = Some(KeyIndex::load(self.io, &index.root)?);
+        self.check_table(cid, &Table { keys, ..Table::clone(&base.table) })?;
+        self.seen.read_dag(cid)
+    }
+
+    fn check_history(&mut self) -> Result<()> {
+        let mut parent: Option<Arc<Base>> = None;
+        for place in 0..self.heights.len() {
+            let cid = self.heights[place];
+            let base = blame(&cid, Base::open(self.io, &cid))?;
+            let checked = match base.version.height == self.settled.height {
+                true => self.assume_version(&base),
+                false => self.check_version(&base, parent.as_deref()),
+            };
+            blame(&cid, checked)?;
+            parent = Some(base);
+        }
+        self.check_fragments(&self.view.table, self.view.pending_links(self.io))?;
+        self.check_named_sessions()
     }
 }
 
@@ -131,54 +133,85 @@ pub(crate) fn check_authority(io: Io<'_>, last: &Cid, signatures: &mut Verifier)
     Chain::check(io, last, signatures).map(drop)
 }
 
-/// Verifies `view`, the history before it and the index fragments of its version.
-pub(crate) fn verify(blocks: &dyn Blocks, view: &View, indexes: &[Cid]) -> Result<Verified> {
+/// Verifies a state, the history before it and the index fragments of its version.
+pub(crate) fn verify(
+    blocks: &dyn Blocks,
+    subject: Subject<'_>,
+    expected: &Expected,
+) -> Result<Verified> {
     // Nothing that was decoded earlier is trusted to be on disk still.
-    let decoded = Decoded::default();
-    let io = Io { blocks, decoded: &decoded };
-    let view = view.at(io, &view.base.cid, view.chain_end())?;
+    let (seen, decoded) = (Seen::over(blocks), Decoded::default());
+    let io = Io { blocks: &seen, decoded: &decoded };
+    let known = Known::load(io, subject.view, &expected.since)?;
+    blame(&subject.view.head(), verify_since(io, &seen, subject, expected, &known))
+}
+
+fn verify_since(
+    io: Io<'_>,
+    seen: &Seen<'_>,
+    Subject { view, indexes, exported }: Subject<'_>,
+    expected: &Expected,
+    known: &[Known],
+) -> Result<Verified> {
+    let view = &view.at(io, &view.base.cid, view.chain_end())?;
+    let mut signatures = Verifier::default();
+    let authority = Chain::check(io, &view.authority, &mut signatures)?;
+    let exporter = exported.map(|exported| &exported.exported_by);
+    let settled = Known::settle(known, io, view, &authority)?;
+    // A stranger's dataset is refused before any work is spent on it, but a forged block is the
+    // better thing to name.
+    let standing = match authority.standing(io, view, exporter, expected.trust.as_ref()) {
+        Err(error @ Error::Untrusted(_)) => return Err(error),
+        standing => standing,
+    };
+
     let mut heights = Vec::new();
-    let mut step = Some(Step::of(&view));
+    let mut step = Some(Step::of(view));
     while let Some(present) = step {
         heights.push(present.cid);
-        step = present.parent(io, view.floor)?;
+        step = present.parent(io, view.floor.max(settled.height))?;
     }
     heights.reverse();
-
-    let mut signatures = Verifier::default();
+    let versions = heights.len() as u64 - u64::from(settled.height > 0);
     let mut check = Verification {
         io,
-        authority: Chain::check(io, &view.authority, &mut signatures)?,
+        seen,
+        view,
+        authority,
         signatures,
-        seen: Seen::default(),
+        settled,
         first_height: view.height() + 1 - heights.len() as u64,
-        heights: heights.clone(),
+        heights,
         bases: HashMap::new(),
-        has_unknown_bases: false,
+        unfinished_bases: None,
         last_fragment_time: Time::default(),
+        named_sessions: NamedSessions::default(),
+        unreplayed: Vec::new(),
         signers: BTreeSet::new(),
         changes: 0,
     };
-    let mut parent: Option<std::sync::Arc<Base>> = None;
-    for cid in &heights {
-        let base = Base::open(io, cid)?;
-        blame(cid, check.check_version(&base, parent.as_deref()))?;
-        parent = Some(base);
+    check.check_history()?;
+    indexes.iter().try_for_each(|cid| blame(cid, check.check_index(cid, &view.base)))?;
+    seen.read_dag(&view.authority)?;
+    if let Some(exported) = exported.filter(|_| check.settled.height == 0) {
+        seen.read_dag(&exported.signed_head)?;
     }
-    check.check_fragments(&view.table, view.pending_links(io))?;
-    indexes.iter().try_for_each(|cid| check.check_index(cid, &view.base))?;
-    check.read_dag(&view.authority)?;
-    let private = check_list(io, &view, &heights, &mut check.signatures, &mut check.signers)?;
-    view.private.iter().try_for_each(|list| check.read_dag(list))?;
+    let private = check_list(io, view, &check.heights, &mut check.signatures, &mut check.signers)?;
+    view.private.iter().try_for_each(|list| seen.read_dag(list))?;
+    let (standing, history) = standing?;
     Ok(Verified {
-        status: Status::from(&view),
-        versions: heights.len() as u64,
+        status: Status::from(view),
+        standing,
+        exported: exported.cloned(),
+        versions,
         changes: check.changes,
         indexes: indexes.len() as u64,
         private,
-        blocks: check.seen.0.into_inner().len() as u64,
-        history_starts_at: check.first_height,
-        owners: check.authority.owners(),
+        blocks: seen.count(),
+        history_starts_at: view.oldest_height(),
+        history,
+        unreplayed: check.unreplayed,
+        since: expected.since.iter().map(Cid::to_string).collect(),
         signers: check.signers,
     })
 }
@@ -187,10 +220,49 @@ impl State {
     /// Checks every hash, signature and authority entry, every row and index, and replays every
     /// change, back to where history starts. A fault is an error of [`ErrorKind::Damaged`].
     pub fn verify(&self) -> Result<Verified> {
+        self.verify_against(&Expected::default())
+    }
+
+    fn verify_against(&self, expected: &Expected) -> Result<Verified> {
         // The tags belong to no state, so nothing below would read their block.
-        match self.name.as_ref().map(|name| self.repository.tags(name)) {
-            Some(Err(error)) if error.kind() != ErrorKind::NotFound => Err(error),
-            _ => verify(self.repository.store(), &self.view, &self.indexes),
+        if let Some(Err(error)) = self.name.as_ref().map(|name| self.repository.tags(name))
+            && error.kind() != ErrorKind::NotFound
+        {
+            return Err(error);
         }
+        let subject = Subject { view: &self.view, indexes: &self.indexes, exported: None };
+        verify(self.repository.store(), subject, expected)
+    }
+}
+
+impl Repository {
+    /// As [`State::verify`] for the state that `reference` names, and holds it against what the
+    /// reader knows.
+    pub fn verify(&self, reference: &str, expected: &Expected) -> Result<Verified> {
+        if let Ok(root) = reference.parse()
+            && crate::archive::is_signed_head(self.io(), &root)
+        {
+            return Ok(crate::archive::verify_archived(self.io(), &root, expected)?.2);
+        }
+        match self.state(reference) {
+            Err(error @ Error::UnknownType { .. }) => blame(&Cid::default(), Err(error)),
+            state => self.with_latest_authority(state?)?.verify_against(expected),
+        }
+    }
+
+    /// A block outside every dataset's history cites an authority entry of its own choosing. If a
+    /// dataset here has carried that chain further, the block must answer to the later entries too.
+    pub(crate) fn with_latest_authority(&self, mut state: State) -> Result<State> {
+        for name in if state.name.is_none() { self.names()? } else { Vec::new() } {
+            if let Ok(named) = self.entry(&name)
+                && named.view.table.dataset == state.view.table.dataset
+                && Chain::check(self.io(), &named.view.authority, &mut Verifier::default())?
+                    .entry(&state.view.authority)
+                    .is_some()
+            {
+                state.view.authority = named.view.authority;
+            }
+        }
+        Ok(state)
     }
 }

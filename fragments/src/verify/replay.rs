@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use cullet_store::Cid;
 
-use super::{Verification, blame};
-use crate::block::{FragmentKind, Version, VersionKind, mentioned};
+use super::{Unreplayed, Verification, blame};
+use crate::block::{FragmentKind, Meta, Time, Version, VersionKind, mentioned};
 use crate::error::{Error, Result, require};
-use crate::history::{Step, at_cid};
+use crate::history::{Step, ancestor, at_cid};
 use crate::io::Out;
 use crate::rows::{Layout, RowFormat};
 use crate::scratch::Scratch;
@@ -16,24 +16,24 @@ use crate::table::{
 };
 use crate::write::{Editor, alter, refuse_known_keys, replace_rows, restore};
 
+/// The roots of all that a version consists of.
+fn dags_of(Base { cid, version, .. }: &Base) -> impl Iterator<Item = Cid> {
+    [Some(*cid), Some(version.offsets.0), mentioned(version.keys)].into_iter().flatten()
+}
+
 impl Verification<'_> {
     /// Checks a version, and the fragments that it folds in. `parent` has passed, unless history
     /// starts here.
     pub(super) fn check_version(&mut self, base: &Base, parent: Option<&Base>) -> Result<()> {
         let Base { cid, version, table } = base;
         self.signatures.check(cid, &**version)?;
-        self.authority.check_writer(
-            cid,
-            &version.authority,
-            &version.author,
-            version.height,
-            |point| point.height,
-        )?;
+        self.authority.check_version(cid, version)?;
         self.signers.insert(version.author.clone());
-        self.check_ancestry(cid, version)?;
+        self.check_ancestry(cid, version, parent)?;
 
-        let scratch = Scratch::over(self.io.blocks);
-        let out = Out::new(&scratch, self.io.decoded, table.shape.hash);
+        let io = self.io;
+        let scratch = Scratch::over(io.blocks);
+        let out = Out::new(&scratch, io.decoded, table.shape.hash);
         let expected = match parent {
             Some(parent) => {
                 let step = |base: &Base| Step { cid: base.cid, version: base.version.clone() };
@@ -55,47 +55,88 @@ impl Verification<'_> {
                 Table { keys: table.keys.clone(), ..fresh }
             }
             None => {
-                self.has_unknown_bases = version.kind == VersionKind::Compaction;
-                self.check_table(cid, table)?;
+                self.check_alone(base)?;
                 Table::clone(table)
             }
         };
         self.compare(out, base, expected)?;
-        if version.kind != VersionKind::Compaction {
-            self.bases.clear();
-            self.has_unknown_bases = false;
-        }
-        self.bases.insert(*cid, version.created);
-        crate::block::Meta::load(self.io, &version.meta)?;
-        [Some(*cid), Some(version.offsets.0), mentioned(version.keys)]
-            .iter()
-            .flatten()
-            .try_for_each(|root| self.read_dag(root))
+        self.add_base(base);
+        let meta = Meta::load(self.io, &version.meta)?;
+        require(serde_json::to_vec(&meta).is_ok(), &version.meta, "a value in it is not JSON")?;
+        dags_of(base).try_for_each(|root| self.seen.read_dag(&root))
     }
 
-    fn check_ancestry(&self, cid: &Cid, version: &Version) -> Result<()> {
+    /// Starts from a version that the reader has verified before.
+    pub(super) fn assume_version(&mut self, base: &Base) -> Result<()> {
+        // The authority chain may have grown since.
+        self.authority.check_version(&base.cid, &base.version)?;
+        self.add_base(base);
+        if let Some(end) = base.table.compacts.filter(|_| base.version.height > self.view.floor) {
+            self.last_fragment_time = Link::load(self.io, &end)?.fragment.created;
+        }
+        if self.heights.len() > 1 {
+            dags_of(base).try_for_each(|root| self.seen.assume_dag(&root))?;
+        }
+        Ok(())
+    }
+
+    fn add_base(&mut self, Base { cid, version, .. }: &Base) {
+        if version.kind != VersionKind::Compaction {
+            self.bases.clear();
+            self.unfinished_bases = None;
+        } else if version.height == self.first_height {
+            self.unfinished_bases = Some(Step { cid: *cid, version: version.clone() });
+        }
+        self.bases.insert(*cid, version.created);
+    }
+
+    /// The time of the version that the fragment `cid` was written `against`, if that is held.
+    fn base_time(&mut self, cid: &Cid, against: &Cid) -> Result<Option<Time>> {
+        while !self.bases.contains_key(against) {
+            let stray = || Error::invalid(cid, "it was written against another dataset or state");
+            let oldest = self.unfinished_bases.as_ref().ok_or_else(stray)?;
+            let Some(parent) = oldest.parent(self.io, self.view.floor)? else { return Ok(None) };
+            self.bases.insert(parent.cid, parent.version.created);
+            self.unfinished_bases =
+                (parent.version.kind == VersionKind::Compaction).then_some(parent);
+        }
+        Ok(self.bases.get(against).copied())
+    }
+
+    fn check_ancestry(&self, cid: &Cid, version: &Version, parent: Option<&Base>) -> Result<()> {
         let is_first = version.height == 1;
-        let is_well_formed = version.height > 0
-            && (version.kind == VersionKind::Create) == is_first
+        let is_well_formed = (version.kind == VersionKind::Create) == is_first
             && version.parents.len() == usize::from(!is_first)
+            && version.compacts.is_some() == (version.tally.number > 0)
             && version.columns_from.is_some() == (version.kind == VersionKind::Schema)
             && version.restores.is_some() == (version.kind == VersionKind::Revert);
         require(is_well_formed, cid, "its fields are not those of its kind and height")?;
-        let skip_height = Version::skip_height(version.height);
-        match (version.skip, skip_height.checked_sub(self.first_height)) {
-            (Some(skip), Some(place)) => require(
-                self.heights.get(place as usize) == Some(&skip.0),
-                cid,
-                "its skip pointer is wrong",
-            ),
-            (skip, _) => {
-                require(skip.is_none() || skip_height > 0, cid, "its skip pointer is wrong")
+        let is_idle = version.kind == VersionKind::Compaction
+            && parent.is_some_and(|parent| parent.version.compacts == version.compacts);
+        require(!is_idle, cid, "it is a compaction of no fragments")?;
+
+        let Some(skip) = version.skip else { return Ok(()) };
+        let height = Version::skip_height(version.height);
+        let is_right = match height.checked_sub(self.first_height) {
+            Some(place) => self.heights.get(place as usize) == Some(&skip.0),
+            None if height < self.view.oldest_height() => height > 0,
+            None => {
+                let settled = self.view.at(self.io, &self.heights[0], None)?;
+                ancestor(self.io, &settled, height)? == skip.0
             }
-        }
+        };
+        require(is_right, cid, "its skip pointer is wrong")
+    }
+
+    /// Checks a version that cannot be made again as a first version is, and says so in the report.
+    fn check_alone(&mut self, Base { cid, version, table }: &Base) -> Result<()> {
+        let author = version.author.clone();
+        self.unreplayed.push(Unreplayed { height: version.height, version: *cid, author });
+        self.check_table(cid, table)
     }
 
     /// What a version of `base`'s kind must hold, given its parent with the fragments `folded` in.
-    fn replay(&self, out: Out<'_>, base: &Base, parent: &Base, folded: Table) -> Result<Table> {
+    fn replay(&mut self, out: Out<'_>, base: &Base, parent: &Base, folded: Table) -> Result<Table> {
         let Base { cid, version, table } = base;
         match version.kind {
             VersionKind::Create | VersionKind::Compaction => Ok(folded),
@@ -120,9 +161,8 @@ impl Verification<'_> {
             }
             VersionKind::Revert => match self.restored(base, parent)? {
                 Some(earlier) => restore(out, &folded, earlier.fold(out)?, version.height),
-                None if self.first_height > 1 => {
-                    // What it restores is no longer held, so it is checked as a first version is.
-                    self.check_table(cid, table)?;
+                None if self.view.oldest_height() > 1 => {
+                    self.check_alone(base)?;
                     let tally = crate::block::Tally { rows: table.tally.rows, ..folded.tally };
                     Ok(Table { tally, compacts: folded.compacts, ..Table::clone(table) })
                 }
@@ -133,15 +173,9 @@ impl Verification<'_> {
         }
     }
 
-    /// The state that a revert names, if it is among those that have passed.
+    /// The state that a revert names, if it is in the history that is held.
     fn restored(&self, base: &Base, parent: &Base) -> Result<Option<View>> {
-        let before = View::open(
-            self.io,
-            &parent.cid,
-            base.table.compacts,
-            base.version.authority,
-            self.first_height,
-        )?;
+        let before = self.view.at(self.io, &parent.cid, base.table.compacts)?;
         base.version.restores.map_or(Ok(None), |state| at_cid(self.io, &before, &state.0))
     }
 
@@ -184,10 +218,18 @@ impl Verification<'_> {
     ) -> Result<Arc<Pending>> {
         let mut pending = Arc::new(Pending::none(table));
         for link in links.collect::<Result<Vec<_>>>()?.iter().rev() {
-            blame(&link.cid, self.check_fragment(table, &pending, link))?;
-            Arc::make_mut(&mut pending).push(self.io, table, link)?;
-            self.read_dag(&link.cid)?;
-            self.changes += 1;
+            if link.number() <= self.settled.number {
+                self.authority.check_fragment(&link.cid, &link.fragment)?;
+                self.last_fragment_time = link.fragment.created;
+            } else {
+                blame(&link.cid, self.check_fragment(table, &pending, link))?;
+                self.seen.read_dag(&link.cid)?;
+                self.changes += 1;
+            }
+            blame(&link.cid, Arc::make_mut(&mut pending).push(self.io, table, link))?;
+            if self.named_sessions.is_full() {
+                self.check_named_sessions()?;
+            }
         }
         Ok(pending)
     }
@@ -199,26 +241,18 @@ impl Verification<'_> {
         Link { cid, fragment }: &Link,
     ) -> Result<()> {
         self.signatures.check(cid, &**fragment)?;
-        self.authority.check_writer(
-            cid,
-            &fragment.authority,
-            &fragment.author,
-            fragment.tally.number,
-            |point| point.number,
-        )?;
+        let follows = mentioned(fragment.prev) == before.tip;
+        require(follows, cid, "it does not follow the fragment before it")?;
+        self.authority.check_fragment(cid, fragment)?;
         self.signers.insert(fragment.author.clone());
-        let base_time = self.bases.get(&fragment.dataset.0).copied();
-        require(
-            base_time.is_some() || self.has_unknown_bases,
-            cid,
-            "it was written against another dataset or state",
-        )?;
+        let base_time = self.base_time(cid, &fragment.dataset.0)?;
         let earliest = self.last_fragment_time.max(base_time.unwrap_or_default());
         require(fragment.created >= earliest, cid, "it is dated before what it follows")?;
         self.last_fragment_time = fragment.created;
 
         let (shape, payload) = (&*table.shape, Payload::of(self.io, cid, fragment)?);
-        let lookup = || Lookup::new(self.io, table, before.clone());
+        let io = self.io;
+        let lookup = || Lookup::new(io, table, before.clone());
         if fragment.kind == FragmentKind::Change {
             return self.check_edits(cid, Editor::new(lookup()?), &payload);
         }
@@ -242,7 +276,7 @@ impl Verification<'_> {
         }
     }
 
-    fn check_edits(&self, cid: &Cid, mut editor: Editor<'_>, payload: &Payload) -> Result<()> {
+    fn check_edits(&mut self, cid: &Cid, mut editor: Editor<'_>, payload: &Payload) -> Result<()> {
         if let Payload::Stored { body, .. } = payload {
             let opaque = Layout { format: RowFormat::Bytes, columns: Vec::new() };
             let shape = Shape::new(opaque, Vec::new(), None, editor.lookup.table.shape.hash)?;
@@ -258,6 +292,13 @@ impl Verification<'_> {
             };
             match &edit {
                 Edit::Assert { row, mark } => {
+                    if let Some(mark) = mark.filter(|_| !editor.lookup.table.shape.is_keyed()) {
+                        self.named_sessions.note(
+                            cid,
+                            editor.lookup.pending.tally.ids,
+                            mark.session,
+                        );
+                    }
                     editor.assert(row, mark.map(|mark| mark.session), place)?
                 }
                 Edit::Put { id, row, mark, .. } => {

@@ -155,9 +155,23 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
+    /// Whatever a copy of an earlier state wrote would contradict its own authority chain.
+    fn require_reached(&self, entry: &Authority) -> Result<()> {
+        if !self.view.is_before(&entry.after) {
+            return Ok(());
+        }
+        Err(Error::NotAllowed(format!(
+            "this is a copy of a state that the dataset had left behind by version {}, so it \
+             cannot be written to; `export` its rows and `create` a dataset from them",
+            entry.after.height
+        )))
+    }
+
     fn author(&self) -> Result<Author<'a>> {
         let did = &self.signer.did;
-        if !self.out.io.load::<Authority>(&self.head.authority)?.may_write(did) {
+        let present = self.out.io.load::<Authority>(&self.head.authority)?;
+        self.require_reached(&present)?;
+        if !present.may_write(did) {
             return Err(Error::NotAllowed(format!(
                 "this store's key, {did}, is not one of the dataset's writers"
             )));
@@ -269,13 +283,22 @@ impl<'a> Draft<'a> {
                 "this store's key, {did}, is not one of the dataset's owners"
             )));
         }
-        let mut next = present.next(
-            &cid,
-            did,
-            Point { height: self.view.height(), number: self.view.tally().number },
-        );
+        self.require_reached(&present)?;
+        let after = Point {
+            height: self.view.height(),
+            number: self.view.tally().number,
+            version: Some(Mention(self.view.base.cid)),
+            tip: self.view.chain_end().map(Mention),
+        };
+        let mut next = present.next(&cid, did, after);
         next.private = crate::private::last_fragment(self.out.io, self.head.private)?;
         change(&mut next);
+        for cid in &self.head.indexes {
+            let author = &self.out.io.load::<IndexFragment>(cid)?.author;
+            if present.may_write(author) && !next.may_write(author) {
+                next.keeps.push(Mention(*cid));
+            }
+        }
         let next = self.out.save(&self.signer.sign(next)?)?;
         self.change_head(|head| head.authority = next)
     }

@@ -1,0 +1,72 @@
+//! Checks a CAR file with no store.
+
+use std::io::Read;
+
+use bytes::Bytes;
+use cullet_store::{Blocks, Cid, Hash, car};
+use serde::Serialize;
+
+use super::{Expected, Verified, blame};
+use crate::archive::verify_archived;
+use crate::error::{Error, Result};
+use crate::io::{Decoded, Io, Sink, tag_of};
+use crate::scratch::Scratch;
+
+/// What a file that passed holds.
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum VerifiedFile {
+    /// A dataset under a signed head.
+    Archive(Box<Verified>),
+}
+
+struct NoBlocks;
+
+impl Blocks for NoBlocks {
+    fn get(&self, cid: &Cid) -> cullet_store::Result<Bytes> {
+        Err(cullet_store::Error::Missing { cid: *cid })
+    }
+
+    fn read_into(&self, cid: &Cid, _: &mut Vec<u8>) -> cullet_store::Result<()> {
+        self.get(cid).map(drop)
+    }
+}
+
+/// Copies the blocks of a CAR, which may come in any order, to where they can be read at random.
+fn spool(file: impl Read, blocks: &Scratch<'_>) -> Result<Vec<Cid>> {
+    let mut reader = car::Reader::new(file)?;
+    while let Some((cid, block)) = reader.next_block()? {
+        blocks.put_many(Hash::of(&cid)?, cid.codec(), &[block])?;
+    }
+    Ok(reader.roots().to_vec())
+}
+
+/// Checks an archive or a proof from its own blocks alone. Past 32 MiB they wait in a temporary file.
+pub fn verify_file(file: impl Read, expected: &Expected) -> Result<VerifiedFile> {
+    let (blocks, decoded) = (Scratch::over(&NoBlocks), Decoded::default());
+    let roots = spool(file, &blocks).map_err(|error| match error {
+        Error::Store(cullet_store::Error::Input(_)) | Error::Temporary(_) => error,
+        error => Error::Untrusted(error.to_string()),
+    })?;
+    let [root] = roots[..] else {
+        return Err(Error::Untrusted(format!("the file has {} roots, not one", roots.len())));
+    };
+    let io = Io { blocks: &blocks, decoded: &decoded };
+    let check = || match blame(&root, io.read(&root).map(|block| tag_of(&block)))?.as_deref() {
+        Some("cullet/head/1") => {
+            Ok(VerifiedFile::Archive(Box::new(verify_archived(io, &root, expected)?.2)))
+        }
+        _ => Err(Error::invalid(&root, "it is neither a signed head nor a proof")),
+    };
+    check().map_err(|error| lacking(&root, error))
+}
+
+/// Words a block that is missing from the file under `root`.
+pub(crate) fn lacking(root: &Cid, error: Error) -> Error {
+    match error {
+        Error::Store(cullet_store::Error::Missing { cid }) => {
+            Error::invalid(root, format!("it needs block {cid}, which the file lacks"))
+        }
+        error => error,
+    }
+}
