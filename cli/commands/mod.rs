@@ -65,6 +65,13 @@ pub enum Command {
     Compact(upkeep::Compact),
     /// Check hashes, signatures, authority, indexes and every step of history
     Verify(provenance::Verify),
+    /// Write a small file that proves one row, or the absence of a key, to anyone
+    Prove(provenance::Prove),
+    /// Print the key that this store signs with, or rotate it
+    Whoami(provenance::Whoami),
+    /// Show or change who may write to a dataset, and who owns it
+    #[command(subcommand)]
+    Writer(provenance::Writer),
     /// Commit to data that stays out of the store; check, disclose or erase it
     Private(private::Private),
     /// Store and read single blocks
@@ -113,6 +120,9 @@ impl Command {
             Command::Config(command) => command.run(context),
             Command::Compact(command) => command.run(context),
             Command::Verify(command) => command.run(context),
+            Command::Prove(command) => command.run(context),
+            Command::Whoami(command) => command.run(context),
+            Command::Writer(command) => command.run(context),
             Command::Private(command) => command.run(context),
             Command::Block(command) => command.run(context),
             Command::Pin(command) => command.run(context),

@@ -3,14 +3,20 @@
 use std::io;
 use std::path::PathBuf;
 
-use clap::{ArgGroup, Args};
-use cullet_fragments::{Did, Expected, History, Standing, Verified, VerifiedFile, verify_file};
+use clap::{ArgGroup, Args, Subcommand};
+use cullet_fragments::{
+    Did, Error, Expected, History, Proven, Question, Role, Standing, Verified, VerifiedFile,
+    WriterChange, verify_file,
+};
 use cullet_store::Cid;
+use indicatif::DecimalBytes;
+use serde_json::json;
 
 use super::files;
+use super::private::disclosed_lines;
 use crate::Context;
 use crate::failure::Result;
-use crate::print::{Lines, count};
+use crate::print::{Lines, count, notice};
 
 #[derive(Args)]
 #[command(
@@ -21,7 +27,7 @@ pub struct Verify {
     /// The state to verify, with all the history before it
     #[arg(value_name = "REF", group = "what")]
     reference: Option<String>,
-    /// An archive or a proof, which is checked with no store
+    /// An archive, a proof or a disclosure, which is checked with no store
     #[arg(long, value_name = "CAR", group = "what")]
     file: Option<PathBuf>,
     /// An owner's key that you know from elsewhere; the present owners must derive from it
@@ -42,15 +48,202 @@ impl Verify {
         };
         context.report(&verify_file(files::reader(path)?, &expected)?, |lines, file| match file {
             VerifiedFile::Archive(verified) => verified_lines(lines, verified),
+            VerifiedFile::Proof(proven) => {
+                proven_lines(lines, proven)?;
+                lines.line("verified")
+            }
+            VerifiedFile::Disclosure(disclosed) => {
+                disclosed_lines(lines, disclosed)?;
+                disclosed.owners.iter().try_for_each(|owner| lines.field("owner", owner))?;
+                trust_line(lines, disclosed.trusted.as_ref())?;
+                lines.line("verified")
+            }
         })
     }
 }
 
-fn role(standing: &Standing, did: &Did) -> &'static str {
-    match standing.owners.contains(did) {
+#[derive(Args)]
+#[command(
+    group = ArgGroup::new("which").required(true),
+    after_help = "Example:\n  cullet prove oil --key 2026-03-02 -o row.car\n  cullet verify --file row.car\n\n\
+A proof also reveals the rows stored next to its own, and pending changes."
+)]
+pub struct Prove {
+    /// The state that the row is in
+    #[arg(value_name = "REF")]
+    reference: String,
+    /// The row's number, from 0
+    #[arg(long, value_name = "N", group = "which")]
+    row: Option<u64>,
+    /// The row's key, one value for each of its columns. If no row has it, that is what is proved
+    #[arg(long, value_name = "V", group = "which", num_args = 1.., allow_negative_numbers = true)]
+    key: Vec<String>,
+    /// The file to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+}
+
+impl Prove {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let question = self.row.map_or(Question::Key(self.key), Question::Row);
+        let proof = context.open()?.state(&self.reference)?.prove(&question)?;
+        let path = Some(&*self.output).filter(|path| !files::is_standard(path));
+        files::write_whole(path, None, |out| out.write_all(&proof.file).map_err(Error::Output))?;
+        let Some(path) = path else { return Ok(()) };
+        context.report(&proof, |lines, proof| {
+            answer_lines(lines, &proof.proven)?;
+            lines.field("head", proof.proven.status.head)?;
+            let size = DecimalBytes(proof.file.len() as u64);
+            lines.field("proof", format_args!("{} ({size})", path.display()))
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct Whoami {
+    /// Make a new key, and hand it every dataset that this store owns
+    #[arg(long)]
+    rotate: bool,
+}
+
+impl Whoami {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let repository = context.open()?;
+        if !self.rotate {
+            let mut earlier = repository.dids()?;
+            let did = earlier.pop();
+            let report = json!({ "did": did, "earlier": earlier });
+            return context
+                .report(&report, |lines, _| did.iter().try_for_each(|did| lines.line(did)));
+        }
+        let rotated = repository.rotate_key()?;
+        notice("the new key is a new file in the store's folder: back up every signing-key*");
+        context.report(&rotated, |lines, rotated| {
+            lines.field("signs as", &rotated.did)?;
+            rotated.moved.iter().try_for_each(|name| lines.field("moved", name))?;
+            let mut left = rotated.left.iter();
+            left.try_for_each(|left| {
+                lines.field("not moved", format_args!("{}: {}", left.name, left.reason))
+            })
+        })
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Writer {
+    /// List the owners, the writers and the keys that once could write
+    List {
+        /// The dataset
+        name: String,
+    },
+    /// Let a key write
+    Add {
+        /// The dataset
+        name: String,
+        /// The key, as `cullet whoami` prints it for its holder
+        did: Did,
+        /// Also let it prune, and add and remove writers and owners, this store's key included
+        #[arg(long)]
+        owner: bool,
+    },
+    /// Stop a key from writing. What it has signed stays valid
+    Remove {
+        /// The dataset
+        name: String,
+        /// The key
+        did: Did,
+        /// The key is an owner's
+        #[arg(long)]
+        owner: bool,
+        /// Even if this store then no longer owns the dataset
+        #[arg(long)]
+        force: bool,
+    },
+    /// Give one key's role to another, in one step
+    Replace {
+        /// The dataset
+        name: String,
+        /// The key to remove
+        old: Did,
+        /// The key to add
+        new: Did,
+        /// Even if this store then no longer owns the dataset
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+impl Writer {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let repository = context.open()?;
+        let role = |owner| if owner { Role::Owner } else { Role::Writer };
+        let writers = match self {
+            Writer::List { name } => repository.writers(&name),
+            Writer::Add { name, did, owner } => {
+                repository.change_writers(&name, &WriterChange::Add(did, role(owner)), false)
+            }
+            Writer::Remove { name, did, owner, force } => {
+                repository.change_writers(&name, &WriterChange::Remove(did, role(owner)), force)
+            }
+            Writer::Replace { name, old, new, force } => {
+                repository.change_writers(&name, &WriterChange::Replace(old, new), force)
+            }
+        }?;
+        let own = repository.dids()?;
+        context.report(&writers, |lines, writers| {
+            lines.field("dataset", writers.dataset)?;
+            lines.field("authority", writers.authority)?;
+            for (role, dids) in [
+                ("owner", &writers.owners),
+                ("writer", &writers.writers),
+                ("former", &writers.former),
+            ] {
+                for did in dids {
+                    let mark = if own.contains(did) { " (this store)" } else { "" };
+                    lines.field(role, format_args!("{did}{mark}"))?;
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+fn answer_lines(lines: &mut Lines, proven: &Proven) -> io::Result<()> {
+    if !proven.key.is_empty() {
+        lines.field("key", json!(proven.key))?;
+    }
+    match (&proven.row, proven.position) {
+        (Some(row), Some(position)) => {
+            lines.field("row", row)?;
+            lines.field("number", position)
+        }
+        _ => lines.field("row", "none: no row has this key"),
+    }
+}
+
+fn proven_lines(lines: &mut Lines, proven: &Proven) -> io::Result<()> {
+    answer_lines(lines, proven)?;
+    lines.status(&proven.status)?;
+    lines.field("dated", format_args!("{} (as its author claims)", proven.created))?;
+    standing_lines(lines, &proven.standing)?;
+    proven.signers.iter().try_for_each(|did| lines.field("signed by", who(&proven.standing, did)))
+}
+
+fn who(standing: &Standing, did: &Did) -> String {
+    let role = match standing.owners.contains(did) {
         true => "an owner",
         false if standing.may_write(did) => "a writer",
         false => "not a writer now",
+    };
+    format!("{did} ({role})")
+}
+
+fn trust_line(lines: &mut Lines, trusted: Option<&Did>) -> io::Result<()> {
+    match trusted {
+        Some(did) => lines.field("trust", format_args!("the signers derive from {did}")),
+        None => {
+            lines.field("trust", "none: the signer is only claimed; --trust DID pins the owner")
+        }
     }
 }
 
@@ -59,13 +252,7 @@ fn standing_lines(lines: &mut Lines, standing: &Standing) -> io::Result<()> {
     lines.field("authority", standing.authority)?;
     standing.owners.iter().try_for_each(|owner| lines.field("owner", owner))?;
     standing.writers.iter().try_for_each(|writer| lines.field("writer", writer))?;
-    match &standing.trusted {
-        Some(did) => lines.field("trust", format_args!("the owners derive from {did}"))?,
-        None => lines.field(
-            "trust",
-            "none: who signed is only claimed, as anyone can make a key; --trust DID pins the owner",
-        )?,
-    }
+    trust_line(lines, standing.trusted.as_ref())?;
     match (standing.superseded, standing.confirmed) {
         (false, _) => Ok(()),
         (true, true) => lines.field("note", "the dataset has a later state than this one"),
@@ -78,7 +265,7 @@ fn standing_lines(lines: &mut Lines, standing: &Standing) -> io::Result<()> {
 
 pub fn verified_lines(lines: &mut Lines, verified: &Verified) -> io::Result<()> {
     let standing = &verified.standing;
-    let who = |did| format!("{did} ({})", role(standing, did));
+    let who = |did| who(standing, did);
     if let Some(exported) = &verified.exported {
         lines.field("signed head", exported.signed_head)?;
         lines.field("exported by", who(&exported.exported_by))?;

@@ -201,7 +201,7 @@ impl State {
             }
         }
         parts.push(out.save(&Links { tag: LinksTag::V1, links: &links })?);
-        let signer = self.repository.signer()?;
+        let signer = self.repository.signer_for(&*out.io.load(&view.authority)?)?;
         out.save(&signer.sign(SignedHead {
             tag: SignedHeadTag::V1,
             version: view.base.cid,

@@ -29,9 +29,11 @@ mod feed;
 mod head;
 mod history;
 mod io;
+mod keyring;
 pub mod limits;
 mod lineage;
 pub mod private;
+mod proof;
 mod report;
 mod repository;
 pub mod rows;
@@ -55,6 +57,7 @@ pub use history::{
     CellChange, ColumnChange, Commit, CommitKind, DiffSummary, FieldChange, RowDiff, RowEvent,
 };
 pub use lineage::RETRY_WINDOW;
+pub use proof::{Proof, Proven, Question};
 pub use report::{Changes, Description, Status, Written};
 pub use repository::Repository;
 pub use state::{Found, State};
@@ -63,6 +66,6 @@ pub use verify::{
     Expected, Exported, History, Standing, Unreplayed, Verified, VerifiedFile, verify_file,
 };
 pub use write::{
-    CreateOptions, Keep, Pruned, REMOVAL_GRACE, Removed, SchemaChange, SnapshotOptions, Tag,
-    WriteOptions,
+    CreateOptions, Keep, Left, Pruned, REMOVAL_GRACE, Removed, Role, Rotated, SchemaChange,
+    SnapshotOptions, Tag, WriteOptions, WriterChange, Writers,
 };

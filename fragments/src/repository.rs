@@ -2,22 +2,22 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use cullet_store::{Cid, Options, Store};
 use parking_lot::Mutex;
 
-use crate::block::{Did, Signer};
+use crate::block::Did;
 use crate::error::{Error, Result};
 use crate::head::{DATASETS, Entry, root_name};
 use crate::io::{Decoded, Io};
+use crate::keyring::Keyring;
 
-const KEY_FILE: &str = "signing-key";
 const TOKEN_FILE: &str = "token";
 
 pub(crate) struct Shared {
     pub decoded: Decoded,
-    signer: OnceLock<Signer>,
+    pub keys: Keyring,
     /// The datasets that a writer in this process is compacting because they are due.
     pub compacting: Mutex<HashSet<String>>,
 }
@@ -45,7 +45,7 @@ impl From<Store> for Repository {
     fn from(store: Store) -> Self {
         let shared = Shared {
             decoded: Decoded::default(),
-            signer: OnceLock::new(),
+            keys: Keyring::default(),
             compacting: Mutex::default(),
         };
         Repository { store, shared: Arc::new(shared), compacts_on_write: true }
@@ -106,7 +106,7 @@ impl Repository {
     }
 
     /// 32 random bytes, kept as a line of hex in a file that only its owner can read.
-    fn secret(&self, file: &str) -> Result<[u8; 32]> {
+    pub(crate) fn secret(&self, file: &str) -> Result<[u8; 32]> {
         let fresh = random::<32>()?;
         let text = self.store.secret(file, || format!("{}\n", hex::encode(fresh)).into_bytes())?;
         let mut secret = [0; 32];
@@ -118,14 +118,6 @@ impl Repository {
             ))
         })?;
         Ok(secret)
-    }
-
-    pub(crate) fn signer(&self) -> Result<&Signer> {
-        if let Some(signer) = self.shared.signer.get() {
-            return Ok(signer);
-        }
-        let signer = Signer::new(&self.secret(KEY_FILE)?);
-        Ok(self.shared.signer.get_or_init(|| signer))
     }
 
     pub(crate) fn io(&self) -> Io<'_> {

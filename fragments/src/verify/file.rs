@@ -1,4 +1,4 @@
-//! Checks a CAR file with no store.
+//! Checks a file with no store.
 
 use std::io::Read;
 
@@ -10,6 +10,8 @@ use super::{Expected, Verified, blame};
 use crate::archive::verify_archived;
 use crate::error::{Error, Result};
 use crate::io::{Decoded, Io, Sink, tag_of};
+use crate::private::Disclosed;
+use crate::proof::{self, Proven};
 use crate::scratch::Scratch;
 
 /// What a file that passed holds.
@@ -18,6 +20,10 @@ use crate::scratch::Scratch;
 pub enum VerifiedFile {
     /// A dataset under a signed head.
     Archive(Box<Verified>),
+    /// One row of a signed state, or the absence of a key.
+    Proof(Box<Proven>),
+    /// One row of private data.
+    Disclosure(Box<Disclosed>),
 }
 
 struct NoBlocks;
@@ -41,8 +47,25 @@ fn spool(file: impl Read, blocks: &Scratch<'_>) -> Result<Vec<Cid>> {
     Ok(reader.roots().to_vec())
 }
 
-/// Checks an archive or a proof from its own blocks alone. Past 32 MiB they wait in a temporary file.
-pub fn verify_file(file: impl Read, expected: &Expected) -> Result<VerifiedFile> {
+/// Checks an archive, a proof or a disclosure from its own blocks alone. Past 32 MiB, they wait in
+/// a temporary file.
+pub fn verify_file(mut file: impl Read, expected: &Expected) -> Result<VerifiedFile> {
+    let mut start = Vec::new();
+    let magic = (&mut file).take(Disclosed::MAGIC.len() as u64).read_to_end(&mut start);
+    magic.map_err(cullet_store::Error::Input)?;
+    let file = start.as_slice().chain(file);
+    if start != Disclosed::MAGIC {
+        return verify_car(file, expected);
+    }
+    if !expected.since.is_empty() {
+        return Err(Error::Refused(
+            "a disclosure shows no state, so --since does not apply".to_owned(),
+        ));
+    }
+    Ok(VerifiedFile::Disclosure(Box::new(Disclosed::check(file, expected.trust.as_ref())?)))
+}
+
+fn verify_car(file: impl Read, expected: &Expected) -> Result<VerifiedFile> {
     let (blocks, decoded) = (Scratch::over(&NoBlocks), Decoded::default());
     let roots = spool(file, &blocks).map_err(|error| match error {
         Error::Store(cullet_store::Error::Input(_)) | Error::Temporary(_) => error,
@@ -55,6 +78,9 @@ pub fn verify_file(file: impl Read, expected: &Expected) -> Result<VerifiedFile>
     let check = || match blame(&root, io.read(&root).map(|block| tag_of(&block)))?.as_deref() {
         Some("cullet/head/1") => {
             Ok(VerifiedFile::Archive(Box::new(verify_archived(io, &root, expected)?.2)))
+        }
+        Some("cullet/proof/1") => {
+            Ok(VerifiedFile::Proof(Box::new(proof::check(io, &root, expected)?)))
         }
         _ => Err(Error::invalid(&root, "it is neither a signed head nor a proof")),
     };

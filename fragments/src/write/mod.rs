@@ -14,6 +14,7 @@ mod prune;
 mod requests;
 mod revert;
 mod snapshot;
+mod writers;
 
 use cullet_store::{Cid, Stage};
 
@@ -30,6 +31,7 @@ pub use prune::{Keep, Pruned};
 pub(crate) use revert::restore;
 pub use snapshot::SnapshotOptions;
 pub(crate) use snapshot::replace_rows;
+pub use writers::{Left, Role, Rotated, WriterChange, Writers};
 
 use crate::error::{Error, Result};
 use crate::head::{Entry, root_name};
@@ -106,7 +108,8 @@ impl Repository {
     ) -> Result<Outcome<T>> {
         let out = Out { io, sink: stage, hash: entry.view.table.shape.hash };
         let before = entry.root;
-        let mut draft = Draft::new(out, self.signer()?, entry);
+        let signer = self.signer_for(&*io.load(&entry.view.authority)?)?;
+        let mut draft = Draft::new(out, signer, entry);
         let value = change(&mut draft)?;
         let entry = draft.finish()?;
         Ok(Outcome { value, committed: entry.root != before, entry })
@@ -132,7 +135,7 @@ impl Repository {
             }
             prepared = Some((entry.root, outcome));
         }
-        self.signer()?;
+        self.load_keys()?;
         let root_name = root_name(name);
         self.store().commit(stage, |transaction| {
             let io = Io { blocks: &*transaction, decoded };

@@ -8,5 +8,6 @@ mod crashes;
 mod history;
 mod model;
 mod private;
+mod provenance;
 mod racing;
 mod support;

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use cullet_fragments::{Description, Error, Verified};
+use cullet_fragments::{Description, Error};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -27,7 +27,6 @@ pub(super) fn add_to(table: &mut Table) {
     table.add(Access::Read, routes!(log));
     table.add(Access::Read, routes!(diff));
     table.add(Access::Read, routes!(history));
-    table.add(Access::Restricted, routes!(verify));
 }
 
 /// List the datasets
@@ -149,13 +148,4 @@ async fn history(
         query.row.map_or_else(|| state.history_of_key(&query.key), |row| state.history_of_row(row))
     });
     Ok(Json(events.await?).into_response())
-}
-
-/// Check hashes, signatures, authority, indexes and every step of history
-#[utoipa::path(get, path = "/v1/datasets/{ref}/verify", tag = "datasets", params(Dataset),
-    responses((status = 200, description = "Everything passed", body = reports::Verified)))]
-async fn verify(State(app): State<App>, Path(dataset): Path<Dataset>) -> Result<Json<Verified>> {
-    app.run(Lane::Bulk, move |app| app.repository.state(&dataset.reference)?.verify())
-        .await
-        .map(Json)
 }

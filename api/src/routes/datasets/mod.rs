@@ -3,6 +3,7 @@
 mod feed;
 mod look;
 mod private;
+mod provenance;
 mod reports;
 mod rows;
 mod write;
@@ -23,6 +24,7 @@ pub(super) fn add_to(table: &mut Table) {
     feed::add_to(table);
     look::add_to(table);
     private::add_to(table);
+    provenance::add_to(table);
     rows::add_to(table);
     write::add_to(table);
 }

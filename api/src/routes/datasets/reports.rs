@@ -85,6 +85,14 @@ pub(super) struct Commit {
     message: Option<String>,
 }
 
+/// A version that could not be made again from earlier ones.
+#[derive(ToSchema)]
+pub(super) struct Unreplayed {
+    height: u64,
+    version: String,
+    author: String,
+}
+
 /// What was checked. There is a report only if everything passed.
 #[derive(ToSchema)]
 pub(super) struct Verified {
@@ -97,8 +105,25 @@ pub(super) struct Verified {
     blocks: u64,
     /// 1, unless history was pruned or not copied.
     history_starts_at: u64,
-    /// Who the dataset says that its owners are.
+    /// `whole`, `pruned` by an owner, or `shallow`: cut off in this copy.
+    history: String,
+    /// Versions whose content rests on their author's word.
+    unreplayed: Vec<Unreplayed>,
+    /// The dataset's identity.
+    dataset: String,
+    /// The latest authority entry.
+    authority: String,
+    /// Only claimed, unless `trusted` is set.
     owners: Vec<String>,
+    writers: Vec<String>,
+    /// The key given as `trust`.
+    trusted: Option<String>,
+    /// Whether the authority chain names a later state.
+    superseded: bool,
+    /// False if it does, and nothing ties this state to that one.
+    confirmed: bool,
+    /// The CIDs that the state was shown to descend from.
+    since: Vec<String>,
     /// Everyone whose signature was checked.
     signers: Vec<String>,
 }
