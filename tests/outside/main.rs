@@ -10,5 +10,6 @@ mod kubo;
 mod kubo_client;
 mod real;
 mod server;
+mod proofs;
 mod support;
 mod tour;

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use cullet_fragments::rows::Input;
-use cullet_fragments::{Repository, WriteOptions};
+use cullet_fragments::{Expected, Repository, VerifiedFile, WriteOptions, verify_file};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -55,6 +55,15 @@ pub enum Timing {
         /// The binary to run.
         cullet: PathBuf,
     },
+    /// Runs `--version`, `prove` and `verify --file` in turn.
+    Proofs {
+        #[command(flatten)]
+        place: Place,
+        /// The binary to run.
+        cullet: PathBuf,
+        /// How a row is named: `row` or `key`.
+        by: String,
+    },
 }
 
 impl Timing {
@@ -76,6 +85,7 @@ impl Timing {
                 })
             }
             Self::Commands { place, cullet } => commands(&place, table, &cullet),
+            Self::Proofs { place, cullet, by } => proofs(&place, &cullet, &by),
         }
     }
 }
@@ -163,9 +173,6 @@ fn commands(place: &Place, table: &Table, cullet: &Path) -> Result<Value> {
         command.arg("--store").arg(&place.store).args([subcommand, &place.dataset]);
         command
     };
-    let seconds = |command: &mut Command| {
-        process::time(command.stdout(Stdio::null())).map(|cost| cost.seconds)
-    };
     let (first, batch) = (place.rows()?, place.store.with_extension("csv"));
     let mut rng = Rng::with_seed(1);
     let (mut version, mut get, mut append) = (Vec::new(), Vec::new(), Vec::new());
@@ -182,6 +189,33 @@ fn commands(place: &Place, table: &Table, cullet: &Path) -> Result<Value> {
     Ok(
         json!({"version": median(&mut version), "get": median(&mut get), "append": median(&mut append)}),
     )
+}
+
+fn proofs(place: &Place, cullet: &Path, by: &str) -> Result<Value> {
+    let (rows, file) = (place.rows()?, place.store.with_extension("car"));
+    let mut rng = Rng::with_seed(1);
+    let (mut version, mut prove, mut check, mut bytes) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    for _ in 0..COMMAND_ROUNDS {
+        let number = rng.u64(..rows);
+        let mut making = Command::new(cullet);
+        making.arg("--store").arg(&place.store).args(["prove", &place.dataset]);
+        version.push(seconds(Command::new(cullet).arg("--version"))?);
+        prove.push(seconds(making.arg(format!("--{by}={number}")).arg("-o").arg(&file))?);
+        check.push(seconds(Command::new(cullet).args(["verify", "--file"]).arg(&file))?);
+        let proof = fs::read(&file)?;
+        match verify_file(proof.as_slice(), &Expected::default())? {
+            VerifiedFile::Proof(proven) if proven.position == Some(number) => {}
+            _ => return Err(format!("the proof of row {number} shows something else").into()),
+        }
+        bytes = proof.len().max(bytes);
+        fs::remove_file(&file)?;
+    }
+    let [version, prove, check] = [version, prove, check].map(|mut times| median(&mut times));
+    Ok(json!({"version": version, "prove": prove, "check": check, "bytes": bytes}))
+}
+
+fn seconds(command: &mut Command) -> Result<f64> {
+    Ok(process::time(command.stdout(Stdio::null()))?.seconds)
 }
 
 fn median(times: &mut [f64]) -> f64 {

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from harness.bench import Bench
 from harness.lines import Line
-from harness.rows import appends, bulk, changes, reads, scale, server
+from harness.rows import appends, bulk, changes, provenance, reads, scale, server
 
 ROWS: dict[str, Callable[[Bench], Iterator[Line]]] = {
     "P1": bulk.create,
@@ -24,6 +24,8 @@ ROWS: dict[str, Callable[[Bench], Iterator[Line]]] = {
     "P18": appends.small_commands,
     "keyed": appends.with_a_key,
     "upsert": changes.upsert_and_diff,
+    "proofs": provenance.proofs,
+    "history": provenance.long_history,
     "shapes": scale.shapes,
     "growth": scale.growth,
 }
