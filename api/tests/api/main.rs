@@ -7,4 +7,5 @@ mod datasets;
 mod feed;
 mod job;
 mod limits;
+mod provenance;
 mod support;

@@ -1,0 +1,40 @@
+//! Verification and proofs.
+
+use cullet_fragments::{Expected, VerifiedFile, verify_file};
+
+use crate::support::{RIVERS, Site};
+
+#[test]
+fn verify_takes_a_trusted_key_and_a_known_head() {
+    let (site, other) = (Site::new(), Site::new());
+    site.create("rivers", RIVERS);
+    let first = site.get("/v1/datasets/rivers").field("head");
+    let added = site.owner("POST /v1/datasets/rivers/rows").send("name,km\nAar,295\n");
+    let last = added.is(200).field("head");
+    let verify = |rest: String| site.owner(format!("GET /v1/datasets/rivers{rest}")).call();
+    let [ours, theirs] = [&site, &other].map(|site| site.repository.did().unwrap());
+
+    let report = verify(format!("/verify?trust={ours}&since={first}")).is(200).json();
+    assert_eq!([&report["versions"], &report["changes"]], [0, 1]);
+    assert_eq!(report["trusted"], ours.to_string());
+    verify(format!("/verify?trust={theirs}")).is(409).says("has signed no entry");
+    verify(format!("@1/verify?since={last}")).is(409).says("rollback");
+    verify("/verify?trust=me".into()).is(400);
+    verify("/verify?since=yesterday".into()).is(400);
+}
+
+#[test]
+fn a_proof_is_checked_with_no_server() {
+    let site = Site::new();
+    let create = site.owner("PUT /v1/datasets/rivers?key=name").header("content-type", "text/csv");
+    create.send(RIVERS).is(201);
+    for (query, position) in [("row=1", Some(1)), ("key=Po", Some(2)), ("key=Aar", None)] {
+        let file = site.get(format!("/v1/datasets/rivers/proof?{query}")).body;
+        let checked = verify_file(file.as_slice(), &Expected::default()).unwrap();
+        assert!(matches!(checked, VerifiedFile::Proof(proven) if proven.position == position));
+    }
+    for (query, status) in [("row=3", 404), ("", 400), ("row=1&key=Po", 400), ("key=a&key=b", 400)]
+    {
+        site.owner(format!("GET /v1/datasets/rivers/proof?{query}")).call().is(status);
+    }
+}
