@@ -66,7 +66,7 @@ fn restore(app: &Shared, archive: &Upload, name: &str) -> Result<Response> {
 
 /// Import a CARv1 or CARv2 archive, all or nothing, and pin its roots
 #[utoipa::path(post, path = "/v1/car", tag = "blocks", params(ImportQuery),
-    request_body(content(("application/vnd.ipld.car"))),
+    request_body(content(("application/octet-stream"))),
     responses((status = 201, description = "Roots, blocks and bytes; with name, what was verified",
         body = Object)))]
 async fn import_car(

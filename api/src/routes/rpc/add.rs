@@ -81,7 +81,8 @@ impl Add {
 /// Store each part as a UnixFS file
 #[utoipa::path(post, path = "/api/v0/add", tag = "kubo", params(Add),
     request_body(content = Parts, content_type = "multipart/form-data"),
-    responses((status = 200, description = "Name, Hash and Size, a line for each part", body = Object)))]
+    responses((status = 200, description = "Name, Hash and Size, a line for each part",
+        content_type = "application/json")))]
 async fn add(State(app): State<App>, Query(mut options): Query<Add>, request: Request) -> Reply {
     let mut given = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
     if let Some((name, _)) =

@@ -96,7 +96,8 @@ struct Listing {
 
 /// List pins, or check those that are named
 #[utoipa::path(post, path = "/api/v0/pin/ls", tag = "kubo", params(Arguments, Listing),
-    responses((status = 200, description = "Keys, or lines of Cid and Type", body = Object)))]
+    responses((status = 200, description = "Keys, or lines of Cid and Type",
+        content_type = "application/json")))]
 async fn pin_ls(
     State(app): State<App>,
     Query(arguments): Query<Arguments>,
@@ -138,7 +139,8 @@ struct Removal {
 
 /// Say why each block stays. Only collection frees blocks, since a dataset may need any of them.
 #[utoipa::path(post, path = "/api/v0/block/rm", tag = "kubo", params(Arguments, Removal),
-    responses((status = 200, description = "Hash and Error, a line for each block", body = Object)))]
+    responses((status = 200, description = "Hash and Error, a line for each block",
+        content_type = "application/json")))]
 async fn block_rm(
     State(app): State<App>,
     Query(arguments): Query<Arguments>,

@@ -54,7 +54,8 @@ struct BlockPut {
 /// Store each part as a block
 #[utoipa::path(post, path = "/api/v0/block/put", tag = "kubo", params(BlockPut),
     request_body(content = Parts, content_type = "multipart/form-data"),
-    responses((status = 200, description = "Key and Size, a line for each part", body = Object)))]
+    responses((status = 200, description = "Key and Size, a line for each part",
+        content_type = "application/json")))]
 async fn block_put(
     State(app): State<App>,
     Query(options): Query<BlockPut>,
@@ -101,7 +102,8 @@ fn link(cid: &Cid) -> serde_json::Value {
 /// Store the value of each part as a block
 #[utoipa::path(post, path = "/api/v0/dag/put", tag = "kubo", params(DagPut),
     request_body(content = Parts, content_type = "multipart/form-data"),
-    responses((status = 200, description = "Cid, a line for each part", body = Object)))]
+    responses((status = 200, description = "Cid, a line for each part",
+        content_type = "application/json")))]
 async fn dag_put(State(app): State<App>, Query(options): Query<DagPut>, request: Request) -> Reply {
     let from = codec_or(options.input_codec, codec::DAG_JSON)?;
     let (to, hash) =
@@ -129,7 +131,8 @@ struct DagImport {
 /// Store the blocks of CAR archives
 #[utoipa::path(post, path = "/api/v0/dag/import", tag = "kubo", params(DagImport),
     request_body(content = Parts, content_type = "multipart/form-data"),
-    responses((status = 200, description = "A Root line for each pin, then Stats", body = Object)))]
+    responses((status = 200, description = "A Root line for each pin, then Stats",
+        content_type = "application/json")))]
 async fn dag_import(
     State(app): State<App>,
     Query(options): Query<DagImport>,

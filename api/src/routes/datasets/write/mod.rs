@@ -127,7 +127,7 @@ impl CreateQuery {
 /// Import the body as the first version of a dataset
 #[utoipa::path(put, path = "/v1/datasets/{ref}", tag = "datasets",
     params(Dataset, CreateQuery, ReadQuery, CommitQuery),
-    request_body(content((Rows = "text/csv"), (Rows = "application/x-ndjson"))),
+    request_body(content((Rows = "text/csv"), ("application/octet-stream"))),
     responses((status = 201, description = "It is durable", body = reports::Written)))]
 async fn create(
     State(app): State<App>,
@@ -156,7 +156,7 @@ async fn create(
 /// Add rows
 #[utoipa::path(post, path = "/v1/datasets/{ref}/rows", tag = "datasets",
     params(Dataset, ReadQuery, CommitQuery, Conditions, Retry),
-    request_body(content((Rows = "text/csv"), (Rows = "application/x-ndjson"))),
+    request_body(content((Rows = "text/csv"), ("application/octet-stream"))),
     responses((status = 200, description = "They are durable", body = reports::Written)))]
 async fn append(State(app): State<App>, Path(to): Path<Dataset>, edit: Edit) -> Result<Response> {
     edit.run(&app, to, Repository::append).await
@@ -165,7 +165,7 @@ async fn append(State(app): State<App>, Path(to): Path<Dataset>, edit: Edit) -> 
 /// Add or replace rows by key
 #[utoipa::path(post, path = "/v1/datasets/{ref}/upsert", tag = "datasets",
     params(Dataset, ReadQuery, CommitQuery, Conditions, Retry),
-    request_body(content((Rows = "text/csv"), (Rows = "application/x-ndjson"))),
+    request_body(content((Rows = "text/csv"), ("application/octet-stream"))),
     responses((status = 200, description = "They are durable", body = reports::Written)))]
 async fn upsert(State(app): State<App>, Path(to): Path<Dataset>, edit: Edit) -> Result<Response> {
     edit.run(&app, to, Repository::upsert).await
@@ -174,7 +174,7 @@ async fn upsert(State(app): State<App>, Path(to): Path<Dataset>, edit: Edit) -> 
 /// Remove the rows that the body quotes in full
 #[utoipa::path(post, path = "/v1/datasets/{ref}/redact", tag = "datasets",
     params(Dataset, ReadQuery, CommitQuery, Conditions, Retry),
-    request_body(content((Rows = "text/csv"), (Rows = "application/x-ndjson"))),
+    request_body(content((Rows = "text/csv"), ("application/octet-stream"))),
     responses((status = 200, description = "They are removed", body = reports::Written)))]
 async fn redact(State(app): State<App>, Path(to): Path<Dataset>, edit: Edit) -> Result<Response> {
     edit.run(&app, to, Repository::redact).await
@@ -196,7 +196,7 @@ struct SnapshotQuery {
 /// Make the body the whole new state
 #[utoipa::path(post, path = "/v1/datasets/{ref}/snapshot", tag = "datasets",
     params(Dataset, SnapshotQuery, ReadQuery, CommitQuery, Conditions),
-    request_body(content((Rows = "text/csv"), (Rows = "application/x-ndjson"))),
+    request_body(content((Rows = "text/csv"), ("application/octet-stream"))),
     responses((status = 200, description = "It is durable", body = reports::Written)))]
 async fn snapshot(
     State(app): State<App>,
@@ -225,7 +225,7 @@ struct ApplyQuery {
 /// Apply Bloklinx records, all or none
 #[utoipa::path(post, path = "/v1/datasets/{ref}/apply", tag = "datasets",
     params(Dataset, ApplyQuery, CommitQuery, Conditions, Retry),
-    request_body(content((Rows = "application/x-ndjson"), ("application/octet-stream"))),
+    request_body(content(("application/octet-stream"))),
     responses((status = 200, description = "They are durable", body = reports::Written)))]
 async fn apply(
     State(app): State<App>,

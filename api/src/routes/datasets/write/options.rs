@@ -16,7 +16,7 @@ use crate::problem::{Problem, Result};
 const VAGUE_TYPES: [&str; 3] =
     ["application/x-www-form-urlencoded", "text/plain", "application/octet-stream"];
 
-/// A file of rows, in any format that `cullet append` reads.
+/// A file of rows. Any media type of a format that `cullet append` reads will do.
 #[derive(ToSchema)]
 #[schema(example = "Date,Price\n2026-03-02,71.13\n")]
 #[expect(dead_code, reason = "only its schema is used")]
