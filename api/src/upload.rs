@@ -112,10 +112,10 @@ impl Upload {
     /// As a source of rows. This blocks.
     pub fn input(&self) -> Result<Input<'_>> {
         const NAME: &str = "the request body";
-        Ok(match self.file {
+        Ok(cullet_query::readable(match self.file {
             None => Input::bytes(NAME, &self.rest),
             Some(_) => Input::reader(NAME, self.reader()?),
-        })
+        }))
     }
 
     /// All of it in memory. This blocks.

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use clap::{ArgGroup, Args};
 use cullet_fragments::State;
 use cullet_fragments::rows::{Format, RowFormat};
+use cullet_query::export;
 
 use super::files;
 use crate::Context;
@@ -54,13 +55,12 @@ impl Get {
             (None, Some(row)) => state.require_row(row).map(|()| row..row + 1)?,
             (None, None) => state.position_of(&self.key).map(|row| row..row + 1)?,
         };
+        let format = self.format.or(context.json.then_some(Format::Json));
         files::write_whole(None, None, |out| match self.lineage {
             true => state.write_lineage(positions, out),
-            false => state.write_rows(
-                positions,
-                self.format.or(context.json.then_some(Format::Json)),
-                out,
-            ),
+            false => {
+                export(&state, Some(positions), format, out).map(|it| it.iter().for_each(notice))
+            }
         })
     }
 }
@@ -130,7 +130,7 @@ impl Export {
         };
         let is_own_format = format.is_none_or(|format| format == state.layout().format.into());
         files::write_whole(path, is_own_format.then(|| state.size_hint()), |out| {
-            state.export(format, out)
+            export(&state, None, format, out).map(|notices| notices.iter().for_each(notice))
         })?;
         match path {
             Some(_) if context.json => crate::print::json(&state.status()),

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use cullet_fragments::Error;
 use cullet_fragments::rows::Input;
+use cullet_query::readable;
 
 use crate::failure::{Failure, Result};
 use crate::print::stdout;
@@ -23,9 +24,9 @@ pub fn is_standard(path: &Path) -> bool {
 /// Rows to be read, with a progress bar.
 pub fn input(path: &Path) -> Result<Input<'static>> {
     if is_standard(path) {
-        return Ok(Input::reader("standard input", io::stdin()));
+        return Ok(readable(Input::reader("standard input", io::stdin())));
     }
-    let input = Input::path(path).map_err(Error::from)?;
+    let input = readable(Input::path(path).map_err(Error::from)?);
     let progress = Progress::new(input.size());
     Ok(input.with_progress(Arc::new(move |bytes| progress.reach(bytes))))
 }

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::ops::Range;
 
+use cullet_store::parallel::Turn;
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
@@ -56,6 +57,17 @@ impl State {
     /// compaction would give.
     pub fn export(&self, format: Option<Format>, out: &mut (dyn Write + Send)) -> Result<()> {
         self.write_pieces(&self.view.pending(self.io())?.all(&self.view.table), format, out)
+    }
+
+    /// Calls `each` on all cores with runs of whole canonical rows, which together are the rows that
+    /// exist among `positions`. The [`Turn`] restores their order.
+    pub fn scan_rows(
+        &self,
+        positions: Range<u64>,
+        each: impl Fn(&[u8], &mut Turn<'_>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let pieces = self.view.pieces(self.io(), self.clip(positions)?)?;
+        body::scan(self.io(), self.layout(), &pieces, |chunk, turn| each(chunk.bytes, turn))
     }
 
     fn write_pieces(

@@ -10,6 +10,7 @@ use crate::io::Io;
 use crate::report::{Description, Status};
 use crate::repository::Repository;
 use crate::rows::Layout;
+use crate::schema::Schema;
 use crate::table::View;
 
 /// One immutable state: a version and the fragments pending on it. Later writes do not move it.
@@ -54,6 +55,11 @@ impl State {
     /// How its rows are spelled.
     pub fn layout(&self) -> &Layout {
         &self.view.table.shape.layout
+    }
+
+    /// What its rows conform to.
+    pub fn schema(&self) -> Option<&Schema> {
+        self.view.table.shape.schema.as_ref()
     }
 
     /// About how many bytes [`export`](Self::export) writes in its own format.

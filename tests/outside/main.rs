@@ -8,6 +8,7 @@ mod flatbuffers;
 mod ipfs_fixtures;
 mod kubo;
 mod kubo_client;
+mod parquet;
 mod proofs;
 mod real;
 mod server;

@@ -124,6 +124,20 @@ impl Layout {
         }
     }
 
+    /// The text of each cell in whole rows of a table, one row after another. A null is `None`.
+    #[inline]
+    pub fn texts<'r>(
+        &self,
+        rows: &'r [u8],
+    ) -> impl Iterator<Item = Option<Cow<'r, [u8]>>> + use<'r> {
+        Fields::new(rows).map(csv::Field::text)
+    }
+
+    /// Appends UTF-8 text as a table's canonical field, with no comma.
+    pub fn write_text(text: &[u8], out: &mut Vec<u8>) {
+        csv::write_text(text, b',', out);
+    }
+
     /// Appends one canonical row of a table. `cells` has one entry for each column.
     pub fn from_cells(&self, cells: &[Option<&str>], out: &mut Vec<u8>) {
         csv::write_record(cells.iter().copied(), b',', out);

@@ -91,7 +91,10 @@ impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
         match error.downcast::<Damaged>() {
             Ok(damaged) => Self::other(damaged.to_string()),
-            Err(error) => Cause::Io(error).into(),
+            Err(error) => match error.downcast::<InputError>() {
+                Ok(refusal) => refusal.0.1,
+                Err(error) => Cause::Io(error).into(),
+            },
         }
     }
 }
@@ -140,6 +143,16 @@ impl InputError {
     /// A refusal of a well-formed row of the input called `name`, worded like the reader's own.
     pub fn refused(name: &str, line: u64, column: Option<&str>, cause: impl Into<String>) -> Self {
         Fault::other(cause).at(line).in_column(column).of(name)
+    }
+
+    /// A refusal that concerns no one row.
+    pub fn refused_whole(name: &str, column: Option<&str>, cause: impl Into<String>) -> Self {
+        Fault::other(cause).in_column(column).of(name)
+    }
+
+    /// A failure to read the input, whatever it holds.
+    pub fn unreadable(name: &str, error: io::Error) -> Self {
+        Fault::from(error).of(name)
     }
 
     /// The 1-based physical line where the bad record starts.

@@ -41,13 +41,23 @@ pub enum Format {
     Cbor,
     /// One sheet of an Excel workbook.
     Xlsx,
+    /// A Parquet file, which `cullet-query` reads and writes.
+    Parquet,
     /// Opaque bytes.
     Bytes,
 }
 
 impl Format {
-    const ALL: [Format; 7] =
-        [Self::Csv, Self::Tsv, Self::Ndjson, Self::Json, Self::Cbor, Self::Xlsx, Self::Bytes];
+    const ALL: [Format; 8] = [
+        Self::Csv,
+        Self::Tsv,
+        Self::Ndjson,
+        Self::Json,
+        Self::Cbor,
+        Self::Xlsx,
+        Self::Parquet,
+        Self::Bytes,
+    ];
 
     /// The format's name, then its other extensions.
     fn names(self) -> &'static [&'static str] {
@@ -58,6 +68,7 @@ impl Format {
             Self::Json => &["json", "geojson"],
             Self::Cbor => &["cbor", "cbors"],
             Self::Xlsx => &["xlsx", "xlsm"],
+            Self::Parquet => &["parquet", "pq", "parq"],
             Self::Bytes => &["bytes"],
         }
     }
@@ -70,6 +81,7 @@ impl Format {
             Self::Json => &["application/json", "application/geo+json"],
             Self::Cbor => &["application/cbor-seq", "application/cbor"],
             Self::Xlsx => &["application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"],
+            Self::Parquet => &["application/vnd.apache.parquet", "application/x-parquet"],
             Self::Bytes => &["application/octet-stream"],
         }
     }
@@ -97,7 +109,7 @@ impl Format {
     /// How the rows of such a file are stored.
     pub fn stored_as(self) -> RowFormat {
         match self {
-            Self::Csv | Self::Tsv | Self::Xlsx => RowFormat::Csv,
+            Self::Csv | Self::Tsv | Self::Xlsx | Self::Parquet => RowFormat::Csv,
             Self::Cbor => RowFormat::Cbor,
             Self::Ndjson | Self::Json => RowFormat::Ndjson,
             Self::Bytes => RowFormat::Bytes,

@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::InputError;
 use super::error::Fault;
+use super::{InputError, ParquetDecoder};
 
 pub(super) type Stream<'a> = Box<dyn Read + Send + 'a>;
 
@@ -15,7 +15,9 @@ pub struct Input<'a> {
     pub(super) name: String,
     pub(super) stream: Stream<'a>,
     pub(super) size: Option<u64>,
-    pub(super) is_file: bool,
+    /// A second handle on a regular file, for a format that must seek.
+    pub(super) file: Option<File>,
+    pub(super) parquet: Option<ParquetDecoder>,
     /// The folder for temporary copies, in place of the system's.
     pub(super) spool: Option<&'a Path>,
 }
@@ -27,7 +29,9 @@ impl<'a> Input<'a> {
         let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
         let (metadata, file) = opened.map_err(|error| Fault::from(error).of(&name))?;
         let size = metadata.is_file().then_some(metadata.len());
-        Ok(Self { name, stream: Box::new(file), size, is_file: metadata.is_file(), spool: None })
+        let again = size.map(|_| file.try_clone()).transpose();
+        let again = again.map_err(|error| Fault::from(error).of(&name))?;
+        Ok(Self { size, file: again, ..Self::reader(&name, file) })
     }
 
     /// A stream. Errors call it `name`, whose extension, if it has one, gives the format.
@@ -36,7 +40,8 @@ impl<'a> Input<'a> {
             name: name.to_owned(),
             stream: Box::new(reader),
             size: None,
-            is_file: false,
+            file: None,
+            parquet: None,
             spool: None,
         }
     }
@@ -54,6 +59,11 @@ impl<'a> Input<'a> {
     /// Keeps in `folder` any temporary copy that reading needs.
     pub(crate) fn spooling_in(self, folder: &'a Path) -> Self {
         Self { spool: Some(folder), ..self }
+    }
+
+    /// Lets `decoder` read it if it is Parquet, which is otherwise refused.
+    pub fn with_parquet(self, decoder: ParquetDecoder) -> Self {
+        Self { parquet: Some(decoder), ..self }
     }
 
     /// What errors call this input.

@@ -37,7 +37,9 @@ pub(super) fn choose_format(
         (Some(format), _) => Ok(format),
         (None, Some(RowFormat::Ndjson)) if options.pointer.is_some() => Ok(Format::Json),
         (None, Some(stored)) => Ok(stored.into()),
-        (None, None) if input.is_file || Path::new(name).extension().is_some() => Ok(Format::Bytes),
+        (None, None) if input.file.is_some() || Path::new(name).extension().is_some() => {
+            Ok(Format::Bytes)
+        }
         (None, None) => Err(Fault::other(
             "a stream has no extension to tell its format; give --format, such as --format csv",
         )),
@@ -55,6 +57,7 @@ fn refuse_lookalikes(source: &mut Source<'_>, format: Format) -> Result<(), Faul
             "a web page or XML; check where it came from",
         ),
         (&["PK\x03\x04"], "a zip archive; unpack it, or give --format xlsx if it is a workbook"),
+        (&["PAR1\x15"], "a Parquet file; give --format parquet"),
         (array, "one JSON array of rows; give --format json"),
     ];
     for (openings, what) in lookalikes {
@@ -80,7 +83,7 @@ pub(super) fn start(
     options.check(format)?;
     let source = &mut chunks.source;
     match format {
-        Format::Bytes => {}
+        Format::Bytes | Format::Parquet => {}
         Format::Xlsx => {
             decode::decompress(source)?;
             xlsx::read::open(source, options, spool)?;
@@ -104,6 +107,7 @@ pub(super) fn start(
             (layout.columns, dialect) = csv::header::read(chunks, format, options, target, notes)?;
             Syntax::Csv(dialect)
         }
+        Format::Parquet => return Err(Fault::other(super::parquet::LEFT_OUT)),
         Format::Json => {
             Syntax::Json(json::document::open(chunks, options.pointer.as_deref(), notes)?)
         }

@@ -44,7 +44,7 @@ impl ReadOptions {
             ("--encoding", self.encoding.is_some(), is_text),
             ("--sheet", self.sheet.is_some(), format == Format::Xlsx),
             ("--skip-rows", self.skip_rows.is_some(), is_table),
-            ("--columns", self.columns.is_some(), is_table),
+            ("--columns", self.columns.is_some(), is_table || format == Format::Parquet),
             ("--no-header", self.no_header, is_table),
             ("--empty-is-null", self.empty_is_null, is_table),
             ("--pointer", self.pointer.is_some(), format == Format::Json),

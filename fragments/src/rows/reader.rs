@@ -9,12 +9,15 @@ use super::error::Fault;
 use super::input::{Buffer, Source};
 
 use super::syntax::{Converted, Rows, Syntax};
-use super::{Input, InputError, Layout, ReadNotes, ReadOptions, open};
+use super::{Format, Input, InputError, Layout, ReadNotes, ReadOptions, csv, open, parquet};
+use crate::schema::{Column, Schema, SchemaError};
 
 /// Turns a file, however it was saved, into canonical rows.
 pub struct RowReader<'a> {
     name: String,
     layout: Layout,
+    /// The columns of a file that has types, in its own order.
+    typed: Vec<Column>,
     syntax: Syntax,
     chunks: Chunks<'a>,
     notes: ReadNotes,
@@ -45,12 +48,19 @@ impl<'a> RowReader<'a> {
         let name = input.name;
         let mut chunks = Chunks::new(Source::new(input.stream, input.size));
         let (mut notes, ready) = Default::default();
-        let opened = format.and_then(|format| {
-            open::start(&name, &mut chunks, format, options, target, input.spool, &mut notes)
+        let mut typed = Vec::new();
+        let opened = format.and_then(|format| match (format, input.parquet) {
+            (Format::Parquet, Some(decoder)) => {
+                options.check(format)?;
+                typed = parquet::open(&name, &mut chunks.source, input.file, input.spool, decoder)?;
+                let (columns, dialect) = csv::header::given(&typed, options, target, &mut notes)?;
+                Ok((Layout { format: format.stored_as(), columns }, Syntax::Csv(dialect)))
+            }
+            _ => open::start(&name, &mut chunks, format, options, target, input.spool, &mut notes),
         });
         let (layout, syntax) = opened.map_err(|fault| fault.of(&name))?;
 
-        Ok(Self { name, layout, syntax, chunks, notes, ready, fault: None, is_done: false })
+        Ok(Self { name, layout, typed, syntax, chunks, notes, ready, fault: None, is_done: false })
     }
 
     /// What errors call the input.
@@ -61,6 +71,15 @@ impl<'a> RowReader<'a> {
     /// The layout of the rows that this reader gives.
     pub fn layout(&self) -> &Layout {
         &self.layout
+    }
+
+    /// The types that the file gives the columns of a new dataset.
+    pub(crate) fn schema(&self) -> Result<Option<Schema>, SchemaError> {
+        let mut columns = self.typed.clone();
+        for (column, name) in columns.iter_mut().zip(&self.layout.columns) {
+            column.name.clone_from(name);
+        }
+        Schema::of_columns(&columns)
     }
 
     /// What has been guessed or skipped so far.

@@ -24,6 +24,11 @@ impl RowWriter {
         if format == Format::Xlsx {
             return Err(ConvertError("xlsx is not written here; use export, or csv".to_owned()));
         }
+        if format == Format::Parquet {
+            let message = "parquet is written only from a dataset, and only by a build with the \
+                           `parquet` feature; use csv";
+            return Err(ConvertError(message.to_owned()));
+        }
         let (objects, flattener) = (Objects::new(&layout.columns), Flattener::default());
         Ok(Self { layout: layout.clone(), format, objects, flattener })
     }

@@ -6,6 +6,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+use super::columns::STORAGE;
 use super::json::Json;
 use super::keywords::ANNOTATIONS;
 use super::kinds::Kinds;
@@ -144,7 +145,7 @@ impl Rule {
             match keyword {
                 "type" => rule.kinds = Kinds::declared(schema)?,
                 "format" => rule.format = Some(Format::named(value.as_str()?)?),
-                _ if ANNOTATIONS.contains(&keyword) => {}
+                _ if keyword == STORAGE || ANNOTATIONS.contains(&keyword) => {}
                 _ => return None,
             }
         }

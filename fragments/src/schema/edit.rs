@@ -2,6 +2,7 @@
 //!
 //! Only the top level is rewritten. A column that matters anywhere else needs a new schema.
 
+use super::columns::STORAGE;
 use super::full::matcher;
 use super::json::{Json, Members};
 use super::keywords::{self, Document};
@@ -13,7 +14,8 @@ const BY_REFERENCE: &str = "a $ref leads to it or to the whole row";
 const ELSEWHERE: &str = "it is also mentioned outside the top level's properties and required";
 
 impl Schema {
-    /// Declares the type of `column`. Nulls stay allowed unless the schema already forbids them.
+    /// Declares the type of `column`, in place of any storage type. Nulls stay allowed unless the
+    /// schema already forbids them.
     pub fn with_type(&self, column: &str, kind: ColumnType) -> Result<Schema, SchemaError> {
         let mut tree = self.tree()?;
         let refuse = |cause| cannot(column, cause);
@@ -87,7 +89,7 @@ fn cannot(column: &str, cause: &'static str) -> SchemaError {
     SchemaError::CannotRewrite { column: column.to_owned(), cause }
 }
 
-fn declare(schema: &mut Members, kind: ColumnType, allows_null: bool) {
+pub(super) fn declare(schema: &mut Members, kind: ColumnType, allows_null: bool) {
     let (name, format) = match kind {
         ColumnType::Date => ("string", Some(Format::Date)),
         ColumnType::Timestamp => ("string", Some(Format::Timestamp)),
@@ -96,6 +98,7 @@ fn declare(schema: &mut Members, kind: ColumnType, allows_null: bool) {
     let types =
         if allows_null { Json::Array(vec![name.into(), "null".into()]) } else { name.into() };
     schema.insert("type".into(), types);
+    schema.remove(STORAGE);
     match (schema.get("format").and_then(Json::as_str).and_then(Format::named), format) {
         // The stricter format describes timestamps already.
         (Some(Format::DateTime), Some(Format::Timestamp)) | (None, None) => None,

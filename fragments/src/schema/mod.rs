@@ -3,6 +3,7 @@
 //! Values are judged and never cast or rewritten. A schema that only declares types is checked
 //! directly; any other goes through the `jsonschema` crate. `docs/schemas.md` gives the rules.
 
+mod columns;
 mod declared;
 mod edit;
 mod exact;
@@ -11,6 +12,7 @@ mod json;
 mod keywords;
 mod kinds;
 mod spelling;
+mod storage;
 #[cfg(test)]
 mod tests;
 mod violation;
@@ -18,12 +20,15 @@ mod violation;
 use std::fmt;
 use std::str::FromStr;
 
+pub use self::columns::Column;
+use self::columns::Stored;
 use self::declared::Declared;
 use self::full::Full;
 use self::json::Json;
 use self::keywords::Document;
+pub use self::storage::{MAX_DECIMAL_DIGITS, MAX_FIXED_BYTES, Storage, TimeUnit, Value};
 pub use self::violation::Violation;
-pub(crate) use self::violation::quoted;
+pub use self::violation::quoted;
 use crate::rows::{Layout, RowFormat};
 
 /// The most bytes in a schema, without its spaces. A version keeps it in one block with the columns.
@@ -176,7 +181,9 @@ impl Schema {
 
     /// The type that every value of `column` has, nulls aside, if the schema ensures one.
     pub fn type_of(&self, column: &str) -> Option<ColumnType> {
-        kinds::type_of(Document(&self.tree().ok()?), column)
+        let tree = self.tree().ok()?;
+        let stored = columns::storage_of(&tree, column).ok()?.map(|storage| storage.column_type());
+        kinds::type_of(Document(&tree), column).or(stored)
     }
 
     fn tree(&self) -> Result<Json, SchemaError> {
@@ -216,6 +223,8 @@ enum Method {
     Full(Box<Full>),
     /// Rows of this layout are judged as the JSON that shows them.
     AsJson(Layout, Box<Checker>),
+    /// Rows that pass are then held to their storage types.
+    AndStored(Box<Checker>, Stored),
 }
 
 impl Checker {
@@ -236,10 +245,14 @@ impl Checker {
                 return Ok(Checker(Method::AsJson(layout.clone(), checker)));
             }
         }
-        Ok(Checker(match Declared::new(&tree, layout) {
+        let checker = Checker(match Declared::new(&tree, layout) {
             Some(declared) => Method::Declared(declared),
             None => Method::Full(Box::new(Full::new(&tree, layout)?)),
-        }))
+        });
+        Ok(match Stored::new(&tree, layout)? {
+            Some(stored) => Checker(Method::AndStored(Box::new(checker), stored)),
+            None => checker,
+        })
     }
 
     /// Judges one canonical row, with its LF.
@@ -249,6 +262,9 @@ impl Checker {
             Method::AcceptAll => Ok(()),
             Method::Declared(declared) => declared.check(row),
             Method::Full(full) => full.check(row),
+            Method::AndStored(checker, stored) => {
+                checker.check(row).and_then(|()| stored.check(row))
+            }
             Method::AsJson(layout, checker) => {
                 let mut json = Vec::new();
                 layout.to_json(row, &mut json);

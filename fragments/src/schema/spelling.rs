@@ -16,7 +16,7 @@ fn split_sign(text: &[u8]) -> (bool, &[u8]) {
     }
 }
 
-fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
+pub(super) fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
     text.split_at(text.iter().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len()))
 }
 
@@ -73,12 +73,34 @@ impl<'a> Decimal<'a> {
 
     /// Its value, if that is whole and fits.
     pub fn to_i128(self) -> Option<i128> {
+        if self.exponent == self.fraction.len() as i64
+            && self.whole.len() + self.fraction.len() < 19
+        {
+            let digits = self.whole.iter().chain(self.fraction);
+            let size = digits.fold(0, |n, digit| n * 10 + i64::from(digit - b'0'));
+            return Some(if self.negative { -size } else { size }.into());
+        }
         let (mut digits, power) = self.significant();
         let scale = 10_i128.checked_pow(u32::try_from(power.unwrap_or(0)).ok()?)?;
         let size = digits
             .try_fold(0_i128, |n, d| n.checked_mul(10)?.checked_add(i128::from(d - b'0')))?
             .checked_mul(scale)?;
         Some(if self.negative { -size } else { size })
+    }
+
+    /// The number times ten to the power `places`.
+    pub fn shifted(self, places: u8) -> Self {
+        Self { exponent: self.exponent + i64::from(places), ..self }
+    }
+
+    /// Whether it starts with a needless zero, as `007` does.
+    pub fn is_padded(self) -> bool {
+        matches!(self.whole, [b'0', _, ..])
+    }
+
+    /// Whether it has no exponent, and at most this many digits.
+    pub fn is_plain_within(self, digits: usize) -> bool {
+        self.exponent == 0 && self.whole.len() + self.fraction.len() <= digits
     }
 
     /// Whether the two have exactly the same value.
@@ -170,7 +192,7 @@ impl Format {
     }
 
     /// Minutes ahead of UTC.
-    fn offset(self, zone: &[u8]) -> Result<Option<i16>, TimeFault> {
+    pub fn offset(self, zone: &[u8]) -> Result<Option<i16>, TimeFault> {
         let lenient = self == Format::Timestamp;
         let (hours, minutes) = match *zone {
             [] if lenient => return Ok(None),

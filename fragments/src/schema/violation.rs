@@ -41,7 +41,7 @@ fn shortened(text: &str, letters: usize) -> (&str, &'static str) {
 }
 
 /// A user's text as a message shows it: quoted, short, and with no control character.
-pub(crate) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     let (start, more) = shortened(text, 60);
     format!("{start:?}{more}")
 }

@@ -24,7 +24,7 @@ pub struct CreateOptions {
     pub write: WriteOptions,
     /// The columns whose values tell rows apart.
     pub key: Vec<String>,
-    /// What every row must conform to.
+    /// What every row must conform to, in place of any types that the file has.
     pub schema: Option<Schema>,
     /// Column types, which are added to the schema.
     pub types: Vec<(String, ColumnType)>,
@@ -53,9 +53,9 @@ impl Repository {
         let source = input.name().to_owned();
         let reader = RowReader::open(input, &options.write.read, None)?;
         let mut types = options.types.iter();
-        let schema = types.try_fold(options.schema.clone(), |schema, (column, kind)| {
-            with_type(schema, column, *kind)
-        })?;
+        let schema = options.schema.clone().map_or_else(|| reader.schema(), |it| Ok(Some(it)))?;
+        let schema =
+            types.try_fold(schema, |schema, (column, kind)| with_type(schema, column, *kind))?;
         let hash = self.store().options().hash;
         let shape =
             Arc::new(Shape::new(reader.layout().clone(), options.key.clone(), schema, hash)?);

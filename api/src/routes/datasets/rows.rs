@@ -117,8 +117,8 @@ async fn get_rows(
     response.extend(query.next_page(&state, format).map(|link| (LINK, link)));
     let body = download(&app, move |_, out| match positions {
         _ if query.lineage.0 => state.write_lineage(positions.unwrap_or(0..u64::MAX), out),
-        Some(positions) => state.write_rows(positions, Some(format), out),
-        None => state.export(Some(format), out),
+        // A Parquet file carries its notices in its metadata.
+        positions => cullet_query::export(&state, positions, Some(format), out).map(drop),
     });
     Ok((response, body.await?).into_response())
 }

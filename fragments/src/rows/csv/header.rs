@@ -10,6 +10,7 @@ use crate::rows::error::{Cause, Fault};
 use crate::rows::{
     Delimiter, Format, Layout, MAX_COLUMNS, MAX_HEADER_BYTES, ReadNotes, ReadOptions,
 };
+use crate::schema::Column;
 
 /// How much of a new table is seen before anything is guessed. It is fixed, so that a guess does
 /// not depend on how a pipe happens to deliver the file.
@@ -65,6 +66,51 @@ pub(in crate::rows) fn read(
             source.read_some(size + 1 - at_hand)?;
         }
     }
+}
+
+/// As [`read`], for canonical rows whose names come apart from them. Errors count rows as lines.
+pub(in crate::rows) fn given(
+    typed: &[Column],
+    options: &ReadOptions,
+    target: Option<&Layout>,
+    notes: &mut ReadNotes,
+) -> Result<(Vec<String>, Dialect), Fault> {
+    let (width, own) = (typed.len(), || typed.iter().map(|column| column.name.clone()).collect());
+    let names = options.columns.clone().unwrap_or_else(own);
+    if names.len() != width {
+        return Err(Fault::other(format!("--columns must name all {width} columns of the file")));
+    }
+    require_within_limits(&names)?;
+    let columns = target.map_or(&names, |layout| &layout.columns).clone();
+    let named: Vec<_> = names.iter().map(String::as_str).enumerate().collect();
+    let order = match_columns(&named, &columns, options.exact)?;
+    notes.matched_columns = alike(&names, &order, &columns);
+    let dialect = Dialect {
+        delimiter: b',',
+        is_sheet: true,
+        skips_empty_rows: false,
+        empty_is_null: false,
+        names,
+        order,
+        unnamed: Vec::new(),
+    };
+    Ok((columns, dialect))
+}
+
+fn require_within_limits(names: &[String]) -> Result<(), Fault> {
+    if names.len() > MAX_COLUMNS {
+        return Err(Cause::TooManyColumns.into());
+    }
+    if names.iter().map(|name| name.len() + 1).sum::<usize>() > MAX_HEADER_BYTES {
+        return Err(Cause::HeaderTooLarge.into());
+    }
+    Ok(())
+}
+
+/// Each of the file's names that is not spelled as the column which it matches, with that column.
+fn alike(names: &[String], order: &[usize], columns: &[String]) -> Vec<(String, String)> {
+    let pairs = order.iter().map(|place| names[*place].clone()).zip(columns.iter().cloned());
+    pairs.filter(|(name, column)| name != column).collect()
 }
 
 /// Reads the line with which a file tells Excel its delimiter.
@@ -198,10 +244,7 @@ impl Table<'_> {
         }
 
         notes.empty_columns = unnamed.len() as u64;
-        let pairs = order.iter().map(|place| &names[*place]).zip(&columns);
-        let alike = pairs.filter(|(name, column)| name != column);
-        notes.matched_columns =
-            alike.map(|(name, column)| (name.clone(), column.clone())).collect();
+        notes.matched_columns = alike(&names, &order, &columns);
         let dialect = Dialect {
             delimiter: reading.delimiter(),
             is_sheet: sample.is_sheet,
@@ -266,12 +309,7 @@ impl Table<'_> {
             None if options.no_header => (1..=header.width).map(|n| format!("column{n}")).collect(),
             None => header.fields.iter().copied().map(text).collect::<Result<_, _>>()?,
         };
-        if names.len() > MAX_COLUMNS {
-            return Err(Cause::TooManyColumns.into());
-        }
-        if names.iter().map(|name| name.len() + 1).sum::<usize>() > MAX_HEADER_BYTES {
-            return Err(Cause::HeaderTooLarge.into());
-        }
+        require_within_limits(&names)?;
         // A program that misreads a byte-order mark saves it again as part of the first name.
         if let Some(first) = names.first_mut() {
             first.drain(..first.len() - first.trim_start_matches('\u{feff}').len());

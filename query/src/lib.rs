@@ -1,0 +1,40 @@
+//! Cullet's datasets as Arrow and Parquet.
+//!
+//! [`readable`] and [`export`] add Parquet to the formats of `cullet-fragments`, and pass the
+//! others through. Without the `parquet` feature, Parquet is refused. `docs/parquet.md` gives the
+//! rules.
+
+#[cfg(feature = "parquet")]
+mod parquet;
+
+use std::io::Write;
+use std::ops::Range;
+
+use cullet_fragments::rows::{Format, Input};
+use cullet_fragments::{Result, State};
+
+/// `input`, made readable in every format of this build.
+pub fn readable(input: Input<'_>) -> Input<'_> {
+    #[cfg(feature = "parquet")]
+    let input = input.with_parquet(parquet::decode);
+    input
+}
+
+/// Writes the rows that exist among `positions`, or else everything, as a whole file. No `format`
+/// means the dataset's own. It returns notices for the user, which are safe to print.
+pub fn export(
+    state: &State,
+    positions: Option<Range<u64>>,
+    format: Option<Format>,
+    out: &mut (dyn Write + Send),
+) -> Result<Vec<String>> {
+    #[cfg(feature = "parquet")]
+    if format == Some(Format::Parquet) {
+        return parquet::encode(state, positions.unwrap_or(0..u64::MAX), out);
+    }
+    match positions {
+        Some(positions) => state.write_rows(positions, format, out)?,
+        None => state.export(format, out)?,
+    }
+    Ok(Vec::new())
+}
