@@ -50,7 +50,7 @@ impl Verify {
             VerifiedFile::Archive(verified) => verified_lines(lines, verified),
             VerifiedFile::Proof(proven) => {
                 proven_lines(lines, proven)?;
-                lines.line("verified")
+                lines.line(verdict(&proven.standing))
             }
             VerifiedFile::Disclosure(disclosed) => {
                 disclosed_lines(lines, disclosed)?;
@@ -238,6 +238,10 @@ fn who(standing: &Standing, did: &Did) -> String {
     format!("{did} ({role})")
 }
 
+fn verdict(standing: &Standing) -> &'static str {
+    if standing.confirmed { "verified" } else { "verified only against itself" }
+}
+
 fn trust_line(lines: &mut Lines, trusted: Option<&Did>) -> io::Result<()> {
     match trusted {
         Some(did) => lines.field("trust", format_args!("the signers derive from {did}")),
@@ -299,7 +303,9 @@ pub fn verified_lines(lines: &mut Lines, verified: &Verified) -> io::Result<()> 
         )?;
     }
     match verified.history {
-        History::Shallow => lines.line("verified, without its earlier history"),
-        _ => lines.line("verified"),
+        History::Shallow => {
+            lines.line(format_args!("{}, without its earlier history", verdict(standing)))
+        }
+        _ => lines.line(verdict(standing)),
     }
 }

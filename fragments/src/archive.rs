@@ -45,7 +45,7 @@ pub(crate) struct SignedHead {
     floor: u64,
     /// Lists of links to all that versions and fragments name only by bytes.
     parts: Vec<Cid>,
-    author: Did,
+    pub author: Did,
     created: Time,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     signature: Option<serde_bytes::ByteArray<64>>,

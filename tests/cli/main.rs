@@ -10,6 +10,7 @@ mod job;
 mod limits;
 mod manage;
 mod private;
+mod provenance;
 mod races;
 mod reading;
 #[path = "../support/mod.rs"]

@@ -276,9 +276,10 @@ def check(car: bytes, trust: str | None) -> Node:
     for at in (entry["after"] for entry in chain.entries):
         require(version["height"] >= at["height"] or tally[NUMBER] <= at["number"], "spliced")
     if trust:
-        at = next(entry["after"] for entry in chain.entries if entry["author"] == trust)
+        require(any(entry["author"] == trust for entry in chain.entries), "nothing by that key")
+        at = chain.entries[-1]["after"]
         is_after = version["height"] >= at["height"] and tally[NUMBER] >= at["number"]
-        require(is_after, "the state is from before the trusted key first signed")
+        require(is_after, "this checker does not tie an earlier state to the chain")
 
     state = State(blocks, version, fragments)
     if "key" in claim:

@@ -204,10 +204,10 @@ impl Chain {
                      that ends with block {authority}"
                 )));
             };
-            if !confirmed && view.is_before(&signed.after) {
+            if !confirmed && (view.is_before(&signed.after) || !is_by_writers) {
                 return Err(Error::Untrusted(format!(
-                    "block {head} claims to be from before the trusted key {trust} first signed, \
-                     and nothing ties it to what that key signed"
+                    "block {head} claims to be from before a change of owners or writers, and \
+                     nothing ties it to the history that the authority chain names"
                 )));
             }
         }

@@ -213,6 +213,39 @@ fn a_former_owner_cannot_borrow_its_successors_signature() {
 }
 
 #[test]
+fn a_removed_writer_cannot_make_up_an_earlier_state_under_the_full_chain() {
+    let forge = Forge::new();
+    forge.add_writer();
+    forge.append([1000]);
+    let early = forge.root().1;
+    forge.append([1001]);
+    let removal = forge.remove_writer();
+    forge.set_root(Root(forge.root().0, early));
+    let forged = forge.forge_tip(|fragment| fragment.author = writer().did);
+    assert_forged(forge.verify(), forged, "its author was removed");
+
+    // An archive can leave out the blocks that would contradict it.
+    let honest = forge.archive(true).unwrap();
+    let mut reader = cullet_store::car::Reader::new(honest.as_slice()).unwrap();
+    let head = reader.roots()[0];
+    let mut blocks = Vec::new();
+    while let Some((cid, block)) = reader.next_block().unwrap() {
+        blocks.push((cid, block.to_vec()));
+    }
+    let mut signed: crate::archive::SignedHead = crate::io::decode(&head, &blocks[0].1).unwrap();
+    signed.author = writer().did;
+    let head = forge.sign(signed);
+    blocks[0] = (head, forge.repository.io().read(&head).unwrap());
+    let mut file = cullet_store::car::Writer::new(Vec::new(), &[head]).unwrap();
+    blocks.iter().for_each(|(cid, block)| file.block(cid, block).unwrap());
+    let file = file.finish().unwrap();
+    let check = |trust, since| verify_file(file.as_slice(), &Expected { trust, since });
+    assert!(matches!(check(None, vec![]), Ok(VerifiedFile::Archive(it)) if !it.standing.confirmed));
+    assert_forged(check(Some(forge.owner()), vec![]), forged, "nothing ties it");
+    assert_forged(check(None, vec![removal]), forged, "rollback");
+}
+
+#[test]
 fn a_stale_chain_passes_unless_the_reader_knows_a_later_entry() {
     let forge = Forge::new();
     let stale = forge.add_writer();
