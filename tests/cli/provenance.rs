@@ -36,7 +36,7 @@ fn a_stranger_checks_archives_and_proofs_with_no_store() {
     let first = sandbox.create("air --key id", table(0..3));
     sandbox.cullet("append air -").stdin(table(3..4)).ok();
     let last = sandbox.report("compact air");
-    let (first, last) = (field(&first, "head"), field(&last, "head"));
+    let (first, last) = (&field(&first, "head"), &field(&last, "head"));
     let check = |making: &str, flags: &str| {
         let file = sandbox.cullet(making).ok().stdout;
         stranger.cullet(format!("verify --file - {flags}")).stdin(file)
