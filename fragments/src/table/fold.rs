@@ -100,6 +100,7 @@ impl Table {
     }
 
     /// Two functions of a live row's id: its content, and its place in words.
+    #[allow(clippy::type_complexity, reason = "an `impl Trait` cannot be given an alias")]
     pub fn by_id<'a>(
         &'a self,
         io: Io<'a>,
