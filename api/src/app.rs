@@ -9,6 +9,7 @@ use tokio::sync::{Notify, watch};
 use crate::compactor::Wake;
 use crate::config::Config;
 use crate::metrics::Metrics;
+use crate::pipeline::Pipeline;
 use crate::problem::{Problem, Result};
 use crate::work::{Lane, Lanes};
 
@@ -19,6 +20,7 @@ pub(crate) struct Shared {
     /// With the address that was really bound.
     pub config: Config,
     pub lanes: Lanes,
+    pub pipeline: Pipeline,
     pub metrics: Metrics,
     pub compactor: Wake,
     /// Wakes the change feeds when this process has written to a dataset.
@@ -32,6 +34,7 @@ impl Shared {
         Arc::new(Shared {
             repository: repository.without_compaction_on_write(),
             lanes: Lanes::new(&config.limits),
+            pipeline: Pipeline::default(),
             config,
             metrics: Metrics::new(),
             compactor: Wake::default(),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use bytes::Bytes;
+use cullet_store::parallel;
 use futures_util::{StreamExt, stream};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
@@ -76,7 +77,7 @@ pub(crate) async fn download<E: Into<Problem>>(
     let mut sink = Sink { buffer: Vec::new(), pieces, runtime: Handle::current(), patience };
     tokio::task::spawn_blocking(move || {
         let _place = place;
-        let end = match produce(&shared, &mut sink) {
+        let end = match parallel::alone(|| produce(&shared, &mut sink)) {
             Ok(()) => Piece::Last(std::mem::take(&mut sink.buffer).into()),
             Err(error) => Piece::Failed(error.into()),
         };

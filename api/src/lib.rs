@@ -12,6 +12,7 @@ mod drain;
 mod extract;
 mod gate;
 mod metrics;
+mod pipeline;
 mod problem;
 mod routes;
 mod server;

@@ -27,7 +27,7 @@ pub(crate) struct Upload {
     /// Its start, if it is long.
     file: Option<File>,
     rest: Vec<u8>,
-    size: u64,
+    pub size: u64,
 }
 
 /// A whole request body of at most one block's size.
@@ -98,7 +98,7 @@ impl Upload {
 
     /// Where the work on a body of this size belongs.
     pub fn lane(&self) -> Lane {
-        if self.size > MAX_BLOCK as u64 { Lane::Bulk } else { Lane::Write }
+        Lane::for_write_of(self.size)
     }
 
     /// Reads it from its start. This blocks.

@@ -26,6 +26,12 @@ pub(crate) enum Lane {
     Feed,
 }
 
+impl Lane {
+    pub fn for_write_of(bytes: u64) -> Lane {
+        if bytes > cullet_store::MAX_BLOCK as u64 { Lane::Bulk } else { Lane::Write }
+    }
+}
+
 pub(crate) struct Lanes {
     places: [Arc<Semaphore>; 5],
     queue_time: Duration,

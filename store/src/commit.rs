@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use crate::deferred;
 use crate::directory::{Directory, Handle};
 use crate::index::shortened;
 use crate::log::{Appender, Change, Position, Step};
@@ -29,7 +30,7 @@ pub(crate) struct Pending {
 
 /// How a group ended, and where its members wait for that.
 #[derive(Default)]
-struct Ticket {
+pub(crate) struct Ticket {
     outcome: OnceLock<Result<(), Arc<Error>>>,
     wake: Condvar,
 }
@@ -54,6 +55,14 @@ struct Queue {
     groups: u32,
 }
 
+impl Queue {
+    /// The group of the latest commit that is not durable yet.
+    fn last_ticket(&self) -> Option<Arc<Ticket>> {
+        let filling = (self.filling.members > 0).then_some(&self.filling.ticket);
+        filling.or(self.syncing.as_ref()).cloned()
+    }
+}
+
 struct Log {
     appender: Appender,
     /// The turnstile and the writer lock. A process waits for the second while holding the first,
@@ -67,7 +76,6 @@ pub(crate) struct Writer {
     /// Held while a transaction runs.
     turn: Mutex<()>,
     queue: Mutex<Queue>,
-    drained: Condvar,
     log: Mutex<Log>,
     /// Whether this process holds the writer lock and has caught up.
     current: AtomicBool,
@@ -79,7 +87,6 @@ impl Writer {
         Writer {
             turn: Mutex::new(()),
             queue: Mutex::default(),
-            drained: Condvar::new(),
             log: Mutex::new(log),
             current: AtomicBool::new(false),
         }
@@ -98,7 +105,6 @@ impl Writer {
                 // Closing the file ends its lock too.
                 log.locks = None;
             }
-            self.drained.notify_all();
         }
     }
 }
@@ -125,7 +131,10 @@ impl Shared {
         let mut queue = writer.queue.lock();
         let full = queue.filling.changes.len() + queue.filling.records.len() >= FULL_GROUP_BYTES;
         if alone || full || queue.groups >= GROUPS_PER_TURN {
-            writer.drained.wait_while(&mut queue, |queue| !queue.pending.is_empty());
+            // A deferred commit may have nobody else to write its group. Its owner hears of a failure.
+            while let Some(ticket) = queue.last_ticket() {
+                let _ = MutexGuard::unlocked(&mut queue, || self.await_group(&ticket));
+            }
         }
         queue.running = true;
         drop(queue);
@@ -211,6 +220,12 @@ impl Shared {
         Ok(())
     }
 
+    /// Waits for every commit that has run so far. Their owners hear of a failure.
+    pub fn write_pending(&self) {
+        let last = self.writer.queue.lock().last_ticket();
+        let _ = last.map(|ticket| self.await_group(&ticket));
+    }
+
     /// Waits until a group is durable, and writes it if nobody else does. Returns whether it did.
     fn await_group(&self, ticket: &Arc<Ticket>) -> Result<bool> {
         let writer = &self.writer;
@@ -287,8 +302,7 @@ impl Store {
             let queue = shared.writer.queue.lock();
             // Otherwise a group has failed since the turn began.
             if shared.writer.is_current() {
-                let filling = (queue.filling.members > 0).then_some(&queue.filling.ticket);
-                break (turn, queue.pending.clone(), filling.or(queue.syncing.as_ref()).cloned());
+                break (turn, queue.pending.clone(), queue.last_ticket());
             }
         };
         let mut transaction = Transaction { stage, earlier, roots: RootChanges::new() };
@@ -302,17 +316,24 @@ impl Store {
 
         // Even a refusal may rest on an earlier transaction, and stands only if that one does.
         let joined = joined?;
-        if let Some(ticket) = joined.as_ref().or(before.as_ref()) {
-            let led = shared.await_group(ticket).inspect_err(|_| {
+        if let Some(ticket) = joined.as_ref().or(before.as_ref())
+            && !deferred::take_over(self, ticket)
+        {
+            self.settle(ticket).inspect_err(|_| {
                 if joined.is_some() {
                     stage.batch.read().lost.store(true, Ordering::Relaxed);
                 }
             })?;
-            if led {
-                self.tidy();
-            }
         }
         result
+    }
+
+    /// Returns once a group is durable.
+    pub(crate) fn settle(&self, ticket: &Arc<Ticket>) -> Result<()> {
+        if self.0.await_group(ticket)? {
+            self.tidy();
+        }
+        Ok(())
     }
 
     fn join_group(

@@ -9,6 +9,7 @@ pub mod car;
 pub mod codec;
 mod commit;
 pub mod dag;
+mod deferred;
 mod directory;
 pub mod disk;
 mod error;
@@ -35,6 +36,7 @@ mod walk;
 
 pub use bytes::Bytes;
 pub use cid::{Cid, multibase};
+pub use deferred::Deferred;
 pub use directory::{Compression, Options};
 pub use disk::Disk;
 pub use error::{Error, Result};

@@ -3,6 +3,7 @@
 //! One thread carries an item from start to finish, so its bytes stay in that core's cache, and
 //! memory is bounded by the number of threads.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::thread;
@@ -16,6 +17,23 @@ pub struct Stopped;
 
 /// More threads than this only add memory: the ordered sections become the limit.
 const MAX_THREADS: usize = 16;
+
+thread_local! {
+    static IS_ALONE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work` with every [`run`] in it kept to this thread and to one set of buffers: for work
+/// that goes at the pace of a slow reader.
+pub fn alone<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_ALONE.set(self.0);
+        }
+    }
+    let _restore = Restore(IS_ALONE.replace(true));
+    work()
+}
 
 #[derive(Default)]
 struct Progress {
@@ -114,7 +132,7 @@ pub fn run<B: Default, T, E: Send>(
             order.progress.lock().passed.insert(index, 0);
             let mut turn = Turn { order: &order, index, passed: 0, succeeded: false };
             drop(source);
-            if index == 1 {
+            if index == 1 && !IS_ALONE.get() {
                 on_second_item();
             }
             match item.and_then(|item| work(&mut buffers, item, &mut turn)) {

@@ -63,9 +63,11 @@ async fn post_block(
 ) -> Result<Response> {
     let codec = naming.codec.as_deref().map_or(Ok(codec::RAW), codec::from_name)?;
     let hash = naming.hash.map_or(app.store().options().hash, |hash| hash.0);
-    app.run(Lane::Write, move |app| store_pinned(app.store(), hash, codec, &block.into_bytes()?))
-        .await
-        .map(created)
+    app.commit_once(block.size, move |app| {
+        store_pinned(app.store(), hash, codec, &block.into_bytes()?)
+    })
+    .await
+    .map(created)
 }
 
 /// Store and pin a block, if it matches its CID
@@ -78,7 +80,7 @@ async fn put_block(
     BlockUpload(block): BlockUpload,
 ) -> Result<Response> {
     let cid = parse_cid(&cid)?;
-    app.run(Lane::Write, move |app| {
+    app.commit_once(block.size, move |app| {
         let (hash, block) = (Hash::of(&cid)?, block.into_bytes()?);
         if hash.cid(cid.codec(), &block).hash() != cid.hash() {
             return Err(cullet_store::Error::Mismatch { cid }.into());

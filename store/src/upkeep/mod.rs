@@ -33,10 +33,15 @@ impl Store {
         let due = view.is_due();
         let shape = u64::from(view.end.segment) << 32 | view.files.packs.len() as u64;
         drop(view);
+        let reshaped = shared.tidied.swap(shape, Relaxed) != shape;
+        if due || reshaped {
+            // Commits that this thread has deferred must not keep the writer lock meanwhile.
+            shared.write_pending();
+        }
         if due {
             let _ = shared.index.checkpoint(Need::IfDue);
         }
-        if shared.tidied.swap(shape, Relaxed) != shape {
+        if reshaped {
             let _ = shared.fold();
         }
     }

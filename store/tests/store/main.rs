@@ -6,6 +6,7 @@ mod basics;
 mod car;
 mod crashes;
 mod damage;
+mod deferred;
 mod format;
 mod gc;
 mod sharing;

@@ -35,24 +35,24 @@ pub(super) fn add_to(table: &mut Table) {
     table.add(Access::Write, routes!(compact));
 }
 
-/// Runs a write, tells the job and the feeds of it, and reports it.
+/// Tells the job, the feeds and the client of a durable write.
+fn announce(app: &App, name: &str, written: Written) -> Response {
+    if written.committed {
+        app.compactor.after_write(name);
+        app.changed.notify_waiters();
+    }
+    let etag = header_value(format!("\"{}\"", written.status.head));
+    ([(ETAG, etag)], Json(written)).into_response()
+}
+
 async fn commit(
     app: &App,
     lane: Lane,
     name: String,
     write: impl FnOnce(&Repository, &str) -> Result<Written> + Send + 'static,
 ) -> Result<Response> {
-    let written = app.run(lane, move |app| {
-        let written = write(&app.repository, &name)?;
-        if written.committed {
-            app.compactor.after_write(&name);
-            app.changed.notify_waiters();
-        }
-        Ok::<_, Problem>(written)
-    });
-    let written = written.await?;
-    let etag = header_value(format!("\"{}\"", written.status.head));
-    Ok(([(ETAG, etag)], Json(written)).into_response())
+    let written = app.run(lane, move |app| write(&app.repository, &name).map(|it| (name, it)));
+    written.await.map(|(name, written)| announce(app, &name, written))
 }
 
 /// A request that writes the rows in its body.
@@ -159,7 +159,10 @@ async fn create(
     request_body(content((Rows = "text/csv"), ("application/octet-stream"))),
     responses((status = 200, description = "They are durable", body = reports::Written)))]
 async fn append(State(app): State<App>, Path(to): Path<Dataset>, edit: Edit) -> Result<Response> {
-    edit.run(&app, to, Repository::append).await
+    let written = app.commit_once(edit.upload.size, move |app| {
+        Ok((app.repository.append(&to.reference, edit.upload.input()?, &edit.options)?, to))
+    });
+    written.await.map(|(written, to)| announce(&app, &to.reference, written))
 }
 
 /// Add or replace rows by key
