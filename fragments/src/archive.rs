@@ -38,7 +38,7 @@ pub(crate) struct SignedHead {
     indexes: Vec<Cid>,
     /// The list of private fragments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    private: Option<Cid>,
+    pub private: Option<Cid>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     tags: Option<Cid>,
     /// The height of the oldest version of the unbroken history that it links.

@@ -21,7 +21,7 @@ use crate::export::row_json;
 use crate::io::{Decoded, Io, encode, get_uncached};
 use crate::report::as_text;
 use crate::rows::{MAX_ROW_BYTES, RowFormat};
-use crate::verify::check_authority;
+use crate::verify::{Expected, check_authority};
 
 /// The largest row, with room for a long authority chain.
 const MAX_BYTES: usize = MAX_ROW_BYTES + 8 * MAX_BLOCK;
@@ -120,7 +120,7 @@ impl Disclosure {
             .map_err(|_| Error::BadDisclosure("it is cut short or cannot be decoded".to_owned()))
     }
 
-    fn check(&self, trust: Option<&Did>) -> Result<Disclosed> {
+    fn check(&self, Expected { trust, since }: &Expected) -> Result<Disclosed> {
         let io = Io { blocks: self, decoded: &Decoded::default() };
         let mut signatures = Verifier::default();
         check_authority(io, &self.authority.0, &mut signatures)?;
@@ -146,9 +146,17 @@ impl Disclosure {
 
         // Anyone can list a key as an owner, so the trusted one must have signed.
         let has_signed = |did: &Did| entries.0.iter().any(|(_, entry)| entry.author == *did);
-        if let Some(trust) = trust.filter(|trust| !has_signed(trust)) {
+        if let Some(trust) = trust.as_ref().filter(|trust| !has_signed(trust)) {
             let reason = format!("the trusted key {trust} has signed no entry of this chain");
             return Err(Error::invalid(&self.authority.0, reason));
+        }
+        // A removed writer would leave out the entry that removed it.
+        let is_known = |known: &Cid| known == cid || entries.0.iter().any(|(it, _)| it == known);
+        if let Some(missing) = since.iter().find(|known| !is_known(known)) {
+            return Err(Error::Untrusted(format!(
+                "{missing} is neither the disclosure's commitment nor an entry of its authority \
+                 chain, so it may be from before that entry, or from another dataset"
+            )));
         }
         Ok(Disclosed {
             row: row_json(&layout, &self.row)?,
@@ -161,7 +169,7 @@ impl Disclosure {
             signer: fragment.author.clone(),
             created: fragment.created,
             owners: entries.0.first().map(|(_, last)| last.owners.clone()).unwrap_or_default(),
-            trusted: trust.cloned(),
+            trusted: trust.clone(),
         })
     }
 }
@@ -172,10 +180,10 @@ impl Disclosed {
 
     /// Checks a file from [`Vault::disclose`], with no store and no vault. A fault is an error of
     /// [`ErrorKind::Damaged`](crate::ErrorKind::Damaged).
-    pub fn check(file: impl Read, trust: Option<&Did>) -> Result<Self> {
+    pub fn check(file: impl Read, expected: &Expected) -> Result<Self> {
         let mut bytes = Vec::new();
         file.take(MAX_BYTES as u64).read_to_end(&mut bytes).map_err(cullet_store::Error::Input)?;
-        Disclosure::decode(&bytes)?.check(trust).map_err(|error| match error {
+        Disclosure::decode(&bytes)?.check(expected).map_err(|error| match error {
             Error::Store(cullet_store::Error::Missing { cid }) => {
                 Error::BadDisclosure(format!("it lacks block {cid}"))
             }
@@ -210,6 +218,6 @@ impl Vault {
                 path: file.path(row, &checked)?,
             })
         })?;
-        Ok((disclosure.encode()?, disclosure.check(None)?))
+        Ok((disclosure.encode()?, disclosure.check(&Expected::default())?))
     }
 }

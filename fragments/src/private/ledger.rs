@@ -112,6 +112,11 @@ pub(crate) fn last_fragment(io: Io<'_>, list: Option<Cid>) -> Result<Option<(u64
     Ok(last_link(io, list)?.map(|last| (last.fragment.number, Mention(last.cid))))
 }
 
+/// Whether `list` holds the fragment `cid`.
+pub(crate) fn lists(io: Io<'_>, list: Option<Cid>, cid: &Cid) -> Result<bool> {
+    Ok(pages(io, list)?.iter().flat_map(|(_, page)| &page.entries).any(|(_, it)| it == cid))
+}
+
 /// `list` as it was when the version at `height` was last the newest.
 pub(crate) fn list_until(out: Out<'_>, mut list: Option<Cid>, height: u64) -> Result<Option<Cid>> {
     while let Some(cid) = list {

@@ -25,7 +25,7 @@ use serde::Serialize;
 
 pub use compare::Compared;
 pub use disclosure::Disclosed;
-pub(crate) use ledger::{last_fragment, list_until};
+pub(crate) use ledger::{last_fragment, list_until, lists};
 pub use read::{Holding, Listed};
 pub use sweep::{Stray, Swept};
 pub(crate) use verify::{check_list, require_not_ahead};

@@ -91,12 +91,21 @@ impl Vault {
                 Err(error) => return Err(error),
             }
         }
-        if self.unclaimed(false)?.is_empty() {
+        let suspects = self.unclaimed(false)?;
+        if suspects.is_empty() {
             return Ok(Swept::default());
         }
         // An add that has named its file holds the lock until it has committed.
         let _lock = self.folder.lock()?;
-        let (destroyed, strays): (Vec<_>, _) = self.unclaimed(false)?.into_iter().partition(doomed);
+        if suspects.iter().any(&doomed) {
+            // One that was killed may have left a commit that only the next writer brings to light.
+            let store = self.repository.store();
+            store.commit(&store.stage(), |_| Ok::<_, Error>(()))?;
+        }
+        let is_doomed =
+            |stray: &Stray| doomed(stray) && suspects.iter().any(|it| it.file == stray.file);
+        let (destroyed, strays): (Vec<_>, _) =
+            self.unclaimed(false)?.into_iter().partition(is_doomed);
         destroyed.iter().try_for_each(|stray| self.folder.destroy(&stray.file))?;
         Ok(Swept { destroyed, strays })
     }

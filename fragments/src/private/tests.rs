@@ -12,7 +12,7 @@ use crate::error::{ErrorKind, Result};
 use crate::io::encode;
 use crate::rows::Input;
 use crate::write::Effort;
-use crate::{CreateOptions, Repository, WriteOptions};
+use crate::{CreateOptions, Expected, Repository, WriteOptions};
 
 /// The dataset `d` with the fragments: commitment `a`, commitment `b`, a note about `a`.
 struct Scene {
@@ -108,7 +108,8 @@ fn assert_forged<T: std::fmt::Debug>(result: Result<T>, block: Cid, reason: &str
 }
 
 fn check(disclosure: &Disclosure, trust: Option<&Did>) -> Result<Disclosed> {
-    Disclosed::check(&disclosure.encode()?[..], trust)
+    let expected = Expected { trust: trust.cloned(), since: Vec::new() };
+    Disclosed::check(&disclosure.encode()?[..], &expected)
 }
 
 #[test]
@@ -176,6 +177,13 @@ fn a_removed_writers_fragments_stay_valid_and_it_can_add_or_replace_none() {
     disclosure.commitment = Mention(swapped);
     disclosure.blocks.insert(kept.to_string(), encode(&honest[1]).unwrap().into());
     assert_forged(check(&disclosure, None), swapped, "its author was removed");
+
+    // Without the entry that removed it, only a reader who knows of that entry can tell.
+    let since = Expected { trust: None, since: vec![disclosure.authority.0] };
+    disclosure.authority = Mention(honest[1].authority);
+    check(&disclosure, None).unwrap();
+    let outcome = Disclosed::check(&disclosure.encode().unwrap()[..], &since);
+    assert_forged(outcome, since.since[0], "from before that entry");
 }
 
 #[test]

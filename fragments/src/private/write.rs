@@ -110,10 +110,10 @@ impl Vault {
             rows: 0,
         };
         let (mut source, mut draft) = (Groups::new(reader), self.folder.start_draft()?);
-        let mut is_in_doubt = false;
+        let (mut lock, mut is_in_doubt) = (None, false);
         let outcome = file::write(&draft, &mut source, name, &mut heading).and_then(|root| {
-            // Held until the commit, so that a sweep cannot take the file for a stray one.
-            let _lock = self.folder.lock()?;
+            // Held until the file is committed to or gone, so that no sweep takes it for a stray.
+            lock = Some(self.folder.lock()?);
             self.folder.publish(&mut draft, &file_name(&identity, label, &root))?;
             let commit = |draft: &mut Draft<'_>| {
                 require_same(draft, identity, name, options.expect)?;

@@ -57,12 +57,7 @@ pub fn verify_file(mut file: impl Read, expected: &Expected) -> Result<VerifiedF
     if start != Disclosed::MAGIC {
         return verify_car(file, expected);
     }
-    if !expected.since.is_empty() {
-        return Err(Error::Refused(
-            "a disclosure shows no state, so --since does not apply".to_owned(),
-        ));
-    }
-    Ok(VerifiedFile::Disclosure(Box::new(Disclosed::check(file, expected.trust.as_ref())?)))
+    Ok(VerifiedFile::Disclosure(Box::new(Disclosed::check(file, expected)?)))
 }
 
 fn verify_car(file: impl Read, expected: &Expected) -> Result<VerifiedFile> {

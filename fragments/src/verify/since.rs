@@ -10,6 +10,7 @@ use crate::block::{VersionKind, mentioned};
 use crate::error::{Error, Result};
 use crate::history::Step;
 use crate::io::{Io, tag_of};
+use crate::private::{last_fragment, lists};
 use crate::table::{Link, View, chain_back};
 
 pub(crate) enum Known {
@@ -17,6 +18,7 @@ pub(crate) enum Known {
     Entry(Cid, bool),
     Version(Step),
     Fragment(Link),
+    Private(Cid),
 }
 
 /// What need not be checked again.
@@ -65,15 +67,17 @@ impl Known {
                 Some("cullet/authority/1") => Known::Entry(cid, true),
                 Some("cullet/version/1") => Known::Version(Step { cid, version: io.load(&cid)? }),
                 Some("cullet/fragment/1") => Known::Fragment(Link::load(io, &cid)?),
+                Some("cullet/private/1") => Known::Private(cid),
                 Some("cullet/head/1") => {
                     let head = io.load::<SignedHead>(&cid)?;
                     cids.push(head.tip.unwrap_or(head.version));
+                    cids.extend(last_fragment(io, head.private)?.map(|(_, last)| last.0));
                     Known::Entry(head.authority, false)
                 }
                 _ => {
                     return Err(Error::Refused(format!(
-                        "--since takes a version, a change fragment, a signed head or an \
-                         authority entry, and block {cid} is none of these"
+                        "--since takes a version, a change or private fragment, a signed head or \
+                         an authority entry, and block {cid} is none of these"
                     )));
                 }
             });
@@ -91,6 +95,7 @@ impl Known {
 
     fn find(&self, io: Io<'_>, view: &View, chain: &Chain) -> Result<Settled> {
         let (cid, authority) = match self {
+            Known::Private(cid) => (cid, &view.authority),
             Known::Entry(cid, _) => (cid, cid),
             Known::Version(step) => (&step.cid, &step.version.authority),
             Known::Fragment(link) => (&link.cid, &link.fragment.authority),
@@ -101,7 +106,10 @@ impl Known {
         })?;
         match self {
             Known::Entry(_, true) if view.is_before(&entry.after) => Err(fail(ROLLBACK)),
-            Known::Entry(..) => Ok(Settled::default()),
+            Known::Private(_) if !lists(io, view.private, cid)? => {
+                Err(fail("it lacks that private fragment, so this is a rollback or a fork"))
+            }
+            Known::Entry(..) | Known::Private(_) => Ok(Settled::default()),
             Known::Fragment(link) => find_fragment(io, view, link, &fail),
             Known::Version(Step { version, .. }) => {
                 let found = walk_down(io, view, version.height)?;

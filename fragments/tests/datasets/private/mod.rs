@@ -56,7 +56,7 @@ fn disclose(vault: &Vault, row: u64) -> Result<Disclosed> {
 }
 
 fn as_stranger(disclosure: &[u8]) -> Result<Disclosed> {
-    Disclosed::check(disclosure, None)
+    Disclosed::check(disclosure, &Default::default())
 }
 
 fn archive(repository: &Repository, reference: &str, history: bool) -> Vec<u8> {
