@@ -13,6 +13,7 @@ mod private;
 mod provenance;
 mod races;
 mod reading;
+mod stores;
 #[path = "../support/mod.rs"]
 mod support;
 mod upkeep;
