@@ -1,5 +1,6 @@
 //! Commands that print rows.
 
+use std::io::{self, IsTerminal};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -118,6 +119,13 @@ impl Export {
     pub fn run(self, context: &Context) -> Result<()> {
         let state = context.open()?.state(&self.reference)?;
         let path = self.output.as_deref().filter(|path| !files::is_standard(path));
+        let is_compressed =
+            |path: &Path| path.extension().is_some_and(|it| it == "gz" || it == "zst");
+        if path.is_some_and(is_compressed) && state.layout().format != RowFormat::Bytes {
+            let advice =
+                "export does not compress; pipe it, as in `cullet export NAME | gzip > FILE.gz`";
+            return Err(Failure::Refused(advice.to_owned()));
+        }
         let format = match self.format.or_else(|| Form::of_path(path?, &state)) {
             Some(Form::Car) => return self.archive(context, &state, path),
             _ if self.history => {
@@ -143,6 +151,11 @@ impl Export {
     }
 
     fn archive(&self, context: &Context, state: &State, path: Option<&Path>) -> Result<()> {
+        if path.is_none() && io::stdout().is_terminal() {
+            return Err(Failure::Refused(
+                "an archive is binary; write it with -o FILE, or pipe it".to_owned(),
+            ));
+        }
         let archived = files::write_whole(path, None, |out| state.export_car(self.history, out))?;
         archived.notices.iter().for_each(notice);
         if path.is_none() {

@@ -17,6 +17,9 @@ use crate::progress::Progress;
 /// Schemas and descriptions are read whole, and must fit in a block.
 const MAX_DOCUMENT_BYTES: usize = cullet_store::MAX_WRITTEN_BLOCK;
 
+/// The status that a shell gives a command which Ctrl-C ended.
+const INTERRUPTED: i32 = 130;
+
 pub fn is_standard(path: &Path) -> bool {
     path == Path::new("-")
 }
@@ -92,6 +95,12 @@ pub fn write_whole<T>(
     builder.prefix(".cullet-export-").permissions(permissions);
     let (file, partial) =
         builder.tempfile_in(target.parent().unwrap_or(&target)).map_err(unwritable)?.into_parts();
+    let unfinished = partial.to_path_buf();
+    // Without the handler an interrupted export only leaves a hidden file behind.
+    let _ = ctrlc::set_handler(move || {
+        let _ = fs::remove_file(&unfinished);
+        std::process::exit(INTERRUPTED);
+    });
     let value = fill(&mut watched(file))?;
     partial.persist(&target).map_err(|error| unwritable(error.error))?;
     Ok(value)

@@ -102,6 +102,10 @@ fn commit_lines(lines: &mut Lines, commit: &Commit) -> io::Result<()> {
     lines.line(format_args!("{}  {number}, {}", commit.cid, commit.kind))?;
     lines.line(format_args!("    {} by {}", commit.created, commit.author))?;
     commit
+        .restores
+        .iter()
+        .try_for_each(|state| lines.line(format_args!("    restores {state}")))?;
+    commit
         .message
         .iter()
         .flat_map(|message| message.lines())
@@ -175,7 +179,12 @@ fn row_lines(lines: &mut Lines, row: &RowDiff) -> io::Result<()> {
         "added" => lines.line(format_args!("+ row {position}: {}", row.row)),
         "removed" => lines.line(format_args!("- row {position}: {}", row.row)),
         _ => {
-            lines.line(format_args!("~ row {position}, key {}", row.key.join(", ")))?;
+            let key = if row.key.is_empty() {
+                String::new()
+            } else {
+                format!(", key {}", row.key.join(", "))
+            };
+            lines.line(format_args!("~ row {position}{key}"))?;
             row.cells.iter().try_for_each(|cell| {
                 let [from, to] = [&cell.from, &cell.to]
                     .map(|value| value.as_ref().map_or("(absent)", |value| value.get()));

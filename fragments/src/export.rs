@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::lineage::Mark;
 use crate::rows::{Format, Layout, RowWriter, XlsxWriter};
 use crate::state::State;
+use crate::table::{Rows, row_place};
 
 /// Appends the Bloklinx record that gave a live row its present content, as a line of JSON.
 pub(crate) fn record_json(layout: &Layout, row: Vec<u8>, mark: &Mark, out: &mut Vec<u8>) {
@@ -50,13 +51,14 @@ impl State {
         format: Option<Format>,
         out: &mut (dyn Write + Send),
     ) -> Result<()> {
-        self.write_pieces(&self.view.pieces(self.io(), self.clip(positions)?)?, format, out)
+        let positions = self.clip(positions)?;
+        self.write_pieces(positions.start, &self.view.pieces(self.io(), positions)?, format, out)
     }
 
     /// Writes everything. In the dataset's own format, these are the bytes of the body that
     /// compaction would give.
     pub fn export(&self, format: Option<Format>, out: &mut (dyn Write + Send)) -> Result<()> {
-        self.write_pieces(&self.view.pending(self.io())?.all(&self.view.table), format, out)
+        self.write_pieces(0, &self.view.pending(self.io())?.all(&self.view.table), format, out)
     }
 
     /// Calls `each` on all cores with runs of whole canonical rows, which together are the rows that
@@ -70,8 +72,10 @@ impl State {
         body::scan(self.io(), self.layout(), &pieces, |chunk, turn| each(chunk.bytes, turn))
     }
 
+    /// `first` is the number of the first row of `pieces`.
     fn write_pieces(
         &self,
+        first: u64,
         pieces: &[Piece],
         format: Option<Format>,
         out: &mut (dyn Write + Send),
@@ -96,7 +100,19 @@ impl State {
             chunk.output.clear();
             // The first rows may decide the columns, so the others wait for them.
             let is_first = turn.index() == 0;
-            let mut convert = || Ok(writer.rows(chunk.bytes, is_first, chunk.output)?);
+            let mut convert = || {
+                writer.rows(chunk.bytes, is_first, chunk.output).map_err(|error| {
+                    let first = first + self.rows_in(&pieces[..chunk.piece]) + chunk.offset;
+                    self.layout().row_ends(chunk.bytes, chunk.ends);
+                    let mut rows = Rows { first, bytes: chunk.bytes, ends: chunk.ends }.iter();
+                    let at_fault =
+                        rows.find(|(_, row)| writer.rows(row, false, &mut Vec::new()).is_err());
+                    Error::BadRow {
+                        place: row_place(at_fault.map_or(first, |(row, _)| row)),
+                        reason: error.to_string(),
+                    }
+                })
+            };
             if writer.learns_from_first_row() {
                 turn.in_order(&Mutex::new(()), |()| {
                     if is_first { convert() } else { Ok::<_, Error>(()) }
@@ -111,6 +127,18 @@ impl State {
         writer.end(&mut closing);
         emit(&mut sink, &closing)?;
         sink.0.flush().map_err(Error::Output)
+    }
+
+    fn rows_in(&self, pieces: &[Piece]) -> u64 {
+        let mut ends = Vec::new();
+        let count = |piece: &Piece| match piece {
+            Piece::Stored(_, records) => records.end - records.start,
+            Piece::Loose(rows) => {
+                self.layout().row_ends(rows, &mut ends);
+                ends.len() as u64
+            }
+        };
+        pieces.iter().map(count).sum()
     }
 
     fn write_workbook(&self, pieces: &[Piece], out: &mut (dyn Write + Send)) -> Result<()> {

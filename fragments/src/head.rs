@@ -144,10 +144,13 @@ impl Root {
 
     /// The root of the dataset `name`, given what the store has under that name.
     pub fn named(name: &str, value: Option<&[u8]>) -> Result<Self> {
-        let absent = || {
-            Error::NotFound(format!(
-                "there is no dataset {name:?}; `cullet list` shows those there are"
-            ))
+        let absent = || match name.split_once('@') {
+            Some((dataset, _)) => Error::Refused(format!(
+                "{name:?} is a past state, which cannot change; name the dataset alone, as {dataset:?}"
+            )),
+            None => Error::NotFound(format!(
+                "there is no dataset {name:?}; `cullet list` shows those there are, and `cullet list --removed` those that can be brought back"
+            )),
         };
         decode_root(name, value.ok_or_else(absent)?)
     }

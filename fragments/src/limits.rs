@@ -7,7 +7,7 @@ pub const MAX_MESSAGE_BYTES: usize = 64 << 10;
 
 /// Pending edits are held in memory. A write with more than this many, or of more than this size,
 /// becomes several fragments with compactions between them, still in one commit.
-pub(crate) const EDITS_PER_FRAGMENT: usize = if cfg!(test) { 64 } else { 200_000 };
+pub(crate) const EDITS_PER_FRAGMENT: usize = 200_000;
 pub(crate) const EDIT_BYTES_PER_FRAGMENT: usize = 48 << 20;
 /// No change fragment that we write is larger, whatever its rows.
 pub(crate) const MAX_CHANGE_BYTES: u64 = 256 << 20;

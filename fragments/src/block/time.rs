@@ -24,7 +24,8 @@ impl Time {
 
     /// The time that lies `duration` after this one.
     pub fn plus(self, duration: Duration) -> Self {
-        Time(self.0.saturating_add(duration.as_micros().try_into().unwrap_or(i64::MAX)))
+        let later = self.0.saturating_add(duration.as_micros().try_into().unwrap_or(i64::MAX));
+        Time(later).min(Timestamp::MAX.into())
     }
 
     pub(crate) fn seconds(self) -> u64 {

@@ -1,11 +1,12 @@
 //! What differs between two states: rows by cell, columns, key, schema and description.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::alignment::Alignment;
 use crate::block::Meta;
 use crate::body::RecordReader;
 use crate::error::{Error, Result};
@@ -15,7 +16,7 @@ use crate::report::Changes;
 use crate::rows::{Cell, Layout};
 use crate::scratch::Scratch;
 use crate::state::State;
-use crate::table::{Shape, Side, Table, match_rows, row_place};
+use crate::table::{Shape, Table};
 
 /// A column that only one side has, or that changed its name.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -29,7 +30,8 @@ pub struct ColumnChange {
 /// Something other than rows that differs. A side that lacks it is `None`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct FieldChange {
-    /// `key`, `schema`, `bytes`, or `meta.` and a field of the description.
+    /// `key`, `schema`, `meta.` and a field of the description, `bytes` for an opaque file, or
+    /// `order` with the two bodies when the same rows, or their members, stand in another order.
     pub name: String,
     /// Its old value.
     pub from: Option<String>,
@@ -40,8 +42,8 @@ pub struct FieldChange {
 /// Everything about a difference but the rows themselves.
 #[derive(Clone, Debug, Serialize)]
 pub struct DiffSummary {
-    /// Rows are matched by key where both sides have the same one, and else by content. They are
-    /// compared on the columns that both sides have.
+    /// Rows are matched by key where both sides have the same one; else by identity within one
+    /// dataset, and by content between two. They are compared on the newer side's columns.
     #[serde(flatten)]
     pub changes: Changes,
     /// The columns that differ.
@@ -70,7 +72,7 @@ pub struct RowDiff {
     pub change: &'static str,
     /// Its number in the newer state or, if it was removed, in the older.
     pub position: u64,
-    /// The values of its key, if rows are matched by one.
+    /// The values of its key, if it has one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub key: Vec<String>,
     /// Its content there.
@@ -80,101 +82,24 @@ pub struct RowDiff {
     pub cells: Vec<CellChange>,
 }
 
-/// The columns that two tables have in common, by which their rows are compared.
-struct Common {
-    /// With the newer table's names, and the key if both have it.
-    shape: Shape,
-    /// For each side, where the common columns are in it; `None` if they are all of it, in order.
-    picks: [Option<Vec<usize>>; 2],
-    changes: Vec<ColumnChange>,
-}
-
-impl Common {
-    fn of(old: &Shape, new: &Shape) -> Result<Self> {
-        let (was, now) = (&old.layout.columns, &new.layout.columns);
-        let places: BTreeMap<&String, usize> = was.iter().zip(0..).collect();
-        let names: BTreeSet<&String> = now.iter().collect();
-        // A new name where a vanished one stood is taken for a rename. Its cells are still compared.
-        let source = |at: usize| {
-            places
-                .get(&now[at])
-                .copied()
-                .or(was.get(at).filter(|name| !names.contains(name)).map(|_| at))
-        };
-        let pairs: Vec<(usize, usize)> =
-            (0..now.len()).filter_map(|at| Some((source(at)?, at))).collect();
-        if old.layout.format != new.layout.format || (pairs.is_empty() && !now.is_empty()) {
-            return Err(Error::Refused(
-                "these two states have no format or no column in common".to_owned(),
-            ));
-        }
-        let continued: BTreeSet<usize> = pairs.iter().map(|(from, _)| *from).collect();
-        let dropped =
-            (0..was.len()).filter(|at| !continued.contains(at)).map(|at| (Some(at), None));
-        let change = |(from, to): (Option<usize>, Option<usize>)| ColumnChange {
-            from: from.map(|at| was[at].clone()),
-            to: to.map(|at| now[at].clone()),
-        };
-        let changes = dropped.chain((0..now.len()).map(|at| (source(at), Some(at)))).map(change);
-        let changes: Vec<_> = changes.filter(|change| change.from != change.to).collect();
-
-        let renamed = |name: &String| {
-            let change = changes.iter().find(|change| change.from.as_ref() == Some(name));
-            change.map_or(Some(name.clone()), |change| change.to.clone())
-        };
-        let is_same_key = old.key.iter().map(renamed).eq(new.key.iter().cloned().map(Some));
-        let layout = Layout {
-            format: new.layout.format,
-            columns: pairs.iter().map(|(_, to)| now[*to].clone()).collect(),
-        };
-        let pick = |picked: Vec<usize>, all: &[String]| {
-            (!picked.iter().copied().eq(0..all.len())).then_some(picked)
-        };
-        let (from, to) = pairs.into_iter().unzip();
-        Ok(Common {
-            shape: Shape::new(
-                layout,
-                if is_same_key { new.key.clone() } else { Vec::new() },
-                None,
-                new.hash,
-            )?,
-            picks: [pick(from, was), pick(to, now)],
-            changes,
+fn cell_changes(layout: &Layout, old: &[u8], new: &[u8]) -> Result<Vec<CellChange>> {
+    let (old, new) = (layout.cells(old), layout.cells(new));
+    let mut unseen: BTreeMap<&str, &Cell<'_>> =
+        old.iter().map(|(name, cell)| (&**name, cell)).collect();
+    let mut pairs: Vec<_> =
+        new.iter().map(|(name, cell)| (&**name, unseen.remove(&**name), Some(cell))).collect();
+    pairs.extend(unseen.into_iter().map(|(name, cell)| (name, Some(cell), None)));
+    let json = |cell: Option<&Cell<'_>>| {
+        cell.map(serde_json::value::to_raw_value)
+            .transpose()
+            .map_err(|error| Error::Output(error.into()))
+    };
+    let changed = pairs.into_iter().filter(|(_, from, to)| from != to);
+    changed
+        .map(|(name, from, to)| {
+            Ok(CellChange { column: name.to_owned(), from: json(from)?, to: json(to)? })
         })
-    }
-
-    /// `row` of the given side, with only the common columns.
-    fn project<'r>(
-        &self,
-        side: usize,
-        layout: &Layout,
-        row: &'r [u8],
-    ) -> std::borrow::Cow<'r, [u8]> {
-        let Some(picks) = &self.picks[side] else { return row.into() };
-        let mut projected = Vec::new();
-        layout.rearrange(row, picks.iter().map(|at| Some(*at)), &mut projected);
-        projected.into()
-    }
-
-    fn cell_changes(&self, old: &[u8], new: &[u8]) -> Result<Vec<CellChange>> {
-        let (old, new) = (self.shape.layout.cells(old), self.shape.layout.cells(new));
-        let mut unseen: BTreeMap<&str, &Cell<'_>> =
-            old.iter().map(|(name, cell)| (&**name, cell)).collect();
-        let mut pairs: Vec<_> =
-            new.iter().map(|(name, cell)| (&**name, unseen.remove(&**name), Some(cell))).collect();
-        pairs.extend(unseen.into_iter().map(|(name, cell)| (name, Some(cell), None)));
-        let json = |cell: Option<&Cell<'_>>| {
-            cell.map(serde_json::value::to_raw_value)
-                .transpose()
-                .map_err(|error| Error::Output(error.into()))
-        };
-        let changed = pairs.into_iter().filter(|(_, from, to)| from != to);
-        changed
-            .map(|(name, from, to)| {
-                Ok(CellChange { column: name.to_owned(), from: json(from)?, to: json(to)? })
-            })
-            .collect()
-    }
+        .collect()
 }
 
 fn field_changes(out: Out<'_>, tables: [&Table; 2]) -> Result<Vec<FieldChange>> {
@@ -212,54 +137,42 @@ impl State {
             |state: &State| Out::new(&scratch, self.io().decoded, state.view.table.shape.hash);
         let (old, new) = (self.view.fold(out(self))?, newer.view.fold(out(newer))?);
         let (io, tables) = (out(self).io, [&old, &new]);
-        let common = Common::of(&old.shape, &new.shape)?;
-        let fields = field_changes(out(self), tables)?;
-        let mut summary =
-            DiffSummary { changes: Changes::default(), columns: common.changes.clone(), fields };
+        let alignment = Alignment::of(&old, &new)?;
+        let (columns, fields) = (alignment.changes.clone(), field_changes(out(self), tables)?);
+        let mut summary = DiffSummary { changes: Changes::default(), columns, fields };
         if new.shape.is_opaque() {
             return visit(&summary, &mut std::iter::empty());
         }
-
-        let describers = [0, 1].map(|side| {
-            let common = &common;
-            move |row: &[u8], key: &mut Vec<u8>, content: &mut Vec<u8>| {
-                common.shape.describe(
-                    &common.project(side, &tables[side].shape.layout, row),
-                    key,
-                    content,
-                )
-            }
-        });
-        let sides = [0, 1].map(|side| Side {
-            body: &tables[side].body,
-            shape: &tables[side].shape,
-            describe: &describers[side],
-        });
-        let matching =
-            match_rows(io, sides, common.picks == [None, None], &row_place, |_, _| Ok(()))?;
+        let matching = alignment.match_rows(io)?;
         summary.changes =
             Changes { added: matching.added, updated: matching.updated, removed: matching.removed };
 
+        if summary.changes == Changes::default()
+            && summary.columns.is_empty()
+            && old.body.own != new.body.own
+        {
+            let [from, to] = tables.map(|table| Some(table.body.own.cid.to_string()));
+            summary.fields.push(FieldChange { name: "order".to_owned(), from, to });
+        }
+
         let mut readers = tables.map(|table| RecordReader::new(io, &table.shape.layout));
+        let mut read = |side: usize, position: u64| {
+            readers[side].read(&tables[side].body, position + tables[side].shape.header_records())
+        };
         let mut describe = |change, side: usize, position: u64, earlier: Option<u64>| {
-            let mut read = |side: usize, position| {
-                readers[side]
-                    .read(&tables[side].body, position + tables[side].shape.header_records())
-            };
-            let (row, layout) = (read(side, position)?, &tables[side].shape.layout);
-            let shared = common.project(side, layout, &row);
+            let row = read(side, position)?;
             let cells = match earlier {
-                Some(earlier) => common.cell_changes(
-                    &common.project(0, &old.shape.layout, &read(0, earlier)?),
-                    &shared,
-                )?,
+                Some(earlier) => {
+                    cell_changes(&new.shape.layout, &alignment.carry(&read(0, earlier)?), &row)?
+                }
                 None => Vec::new(),
             };
+            let shape = &tables[side].shape;
             Ok(RowDiff {
                 change,
                 position,
-                key: common.shape.key_values(&shared),
-                row: row_json(layout, &row)?,
+                key: shape.key_values(&row),
+                row: row_json(&shape.layout, &row)?,
                 cells,
             })
         };

@@ -50,6 +50,9 @@ pub struct Commit {
     /// For the kinds that write rows.
     #[serde(flatten)]
     pub changes: Option<Changes>,
+    /// For a revert, the state that came back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restores: Option<String>,
     /// Who signed it.
     pub author: Did,
     /// When, by the author's clock.
@@ -75,6 +78,7 @@ impl Commit {
             number: fragment.tally.number,
             rows: fragment.tally.rows,
             changes: before.map(|before| Changes::between(before, fragment.tally)),
+            restores: None,
             author: fragment.author.clone(),
             created: fragment.created,
             message: fragment.message.clone(),
@@ -95,6 +99,7 @@ impl Commit {
             number: version.tally.number,
             rows: version.tally.rows,
             changes: before.map(|before| Changes::between(before, version.tally)),
+            restores: version.restores.map(|state| state.0.to_string()),
             author: version.author.clone(),
             created: version.created,
             message: version.message.clone(),

@@ -1,6 +1,7 @@
 //! Finding one's way in a dataset's past. Skip pointers and running totals make each search a few
 //! dozen block reads, however long the history is.
 
+mod alignment;
 mod diff;
 mod log;
 mod reference;

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use identity::{Event, IDENTITY_BYTES, Identity, Mark, default_session, etag, session};
 pub(crate) use order::{Order, OrderWriter, Span};
 
-use crate::block::{Retry, Time, tag};
+use crate::block::{Alteration, Retry, Time, tag};
 use crate::error::{Error, Result};
 use crate::io::{Io, Out};
 use crate::runs::{Reader, Runs, number_at, number_bytes, record};
@@ -51,6 +51,9 @@ pub(crate) struct Lineage {
     retries: Runs<38, 16>,
     /// Oldest first.
     pub epochs: Vec<Epoch>,
+    /// Each column's permanent id; empty while those are 0, 1, 2 and so on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    columns: Vec<u64>,
     /// The height of the latest revert, which a row's history must step over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reverted: Option<u64>,
@@ -69,6 +72,7 @@ impl Lineage {
             provenances: Runs::default(),
             retries: Runs::default(),
             epochs: Vec::new(),
+            columns: Vec::new(),
             reverted: None,
         })
     }
@@ -79,6 +83,22 @@ impl Lineage {
 
     pub fn locator<'a>(&self, io: Io<'a>) -> Result<Locator<'a>> {
         Ok(Locator { io, order: self.order(io)?, moved: self.moved.reader(io)? })
+    }
+
+    pub fn column_ids(&self, count: usize) -> Vec<u64> {
+        (0..count).map(|at| self.columns.get(at).copied().unwrap_or(at as u64)).collect()
+    }
+
+    /// Follows a schema version at `height`, which numbers the columns that it adds.
+    pub fn rearrange_columns(&mut self, count: usize, columns_from: &Alteration, height: u64) {
+        let old = self.column_ids(count);
+        let id = |(from, at): (&Option<u32>, u64)| {
+            from.and_then(|from| old.get(from as usize).copied()).unwrap_or(height << 16 | at)
+        };
+        self.columns = columns_from.iter().zip(0..).map(id).collect();
+        if self.columns.iter().copied().eq(0..self.columns.len() as u64) {
+            self.columns.clear();
+        }
     }
 
     pub fn moved_record(first_id: u64, count: u64, slot: u64) -> [u8; 18] {
@@ -142,13 +162,17 @@ impl Locator<'_> {
         order::at_position(self.io, &self.order, position)?.ok_or_else(missing)
     }
 
-    /// The ids of `count` rows from `position` on, as runs.
+    /// The ids of `count` rows from `position` on, as the fewest runs.
     pub fn runs(&self, mut position: u64, count: u64) -> Result<Vec<(u64, u64)>> {
         let end = position + count;
-        let mut runs = Vec::new();
+        let mut runs: Vec<(u64, u64)> = Vec::new();
         while position < end {
             let (id, length) = self.run_at(position)?;
-            runs.push((id, length.min(end - position)));
+            let count = length.min(end - position);
+            match runs.last_mut() {
+                Some((first, before)) if *first + *before == id => *before += count,
+                _ => runs.push((id, count)),
+            }
             position += length;
         }
         Ok(runs)

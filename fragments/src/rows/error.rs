@@ -18,6 +18,12 @@ pub(super) enum Cause {
     NotUtf8,
     #[error("a quote is opened and never closed; close it, or double it inside a quoted field")]
     UnclosedQuote,
+    #[error(
+        "a quote is opened and never closed within the limit of {} MiB for a row; close it, or \
+         double it inside a quoted field",
+        super::MAX_ROW_BYTES >> 20
+    )]
+    EndlessQuote,
     #[error("the file ends in the middle of its data; it was cut short, so get it again")]
     CutShort,
     #[error(

@@ -138,7 +138,8 @@ impl ReadNotes {
             self.encoding.map(|name| format!("read as {name}, as its byte-order mark says")),
             self.delimiter.map(|it| format!("took {it} for the delimiter; --delimiter sets it")),
             (!title.is_empty()).then(|| format!("skipped above the header: {}", listed(title))),
-            skipped(self.empty_rows, "empty row"),
+            skipped(self.empty_rows, "empty row")
+                .map(|text| text + "; --exact keeps rows of nulls"),
             skipped(self.empty_columns, "empty, unnamed column"),
         ]
         .into_iter()

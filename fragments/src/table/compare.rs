@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use super::{Shape, key_hash, scan_rows};
 use crate::body::{Body, Extent, Piece};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::io::Io;
 use crate::sorter::Sorter;
 use crate::tree::{Entry, Node};
 
-/// Replaces its two buffers with what a row is matched by, and with what it is compared by.
-type Describe<'a> = dyn Fn(&[u8], &mut Vec<u8>, &mut Vec<u8>) -> Result<(), String> + Sync + 'a;
+/// Replaces its two buffers with what the row at a position is matched by, and with what it is compared by.
+type Describe<'a> = dyn Fn(u64, &[u8], &mut Vec<u8>, &mut Vec<u8>) -> Result<()> + Sync + 'a;
 
 pub(crate) struct Side<'a> {
     pub body: &'a Body,
@@ -154,18 +154,14 @@ fn hash_words(bytes: &[u8]) -> [u64; 2] {
     [u64::from_be_bytes(words[0]), u64::from_be_bytes(words[1])]
 }
 
-/// `share` says that equal bytes mean equal rows on both sides. `place` words a position of the new
-/// side. `on_added` hears of each added row's key hash and position, in order of hash, when there
-/// are shared rows that it could clash with.
+/// Matches the rows outside `shared`. `on_added` hears of each added row's key hash and position, in
+/// order of hash, when there are shared rows that it could clash with.
 pub(crate) fn match_rows(
     io: Io<'_>,
     [old, new]: [Side<'_>; 2],
-    share: bool,
-    place: &(dyn Fn(u64) -> String + Sync),
+    shared: Vec<Shared>,
     mut on_added: impl FnMut(u64, u64) -> Result<()>,
 ) -> Result<Matching> {
-    let header = new.shape.header_records();
-    let shared = if share { shared_rows(io, old.body, new.body, header)? } else { Vec::new() };
     let described = Sorter::<[u64; 5]>::new();
     for (side, flag) in [(&old, 0), (&new, NEW_SIDE)] {
         let covered =
@@ -179,8 +175,7 @@ pub(crate) fn match_rows(
             let (mut key, mut content, mut records) = (Vec::new(), Vec::new(), Vec::new());
             for (number, row) in rows.iter() {
                 let position = gaps[gap].start + number;
-                (side.describe)(row, &mut key, &mut content)
-                    .map_err(|reason| Error::BadRow { place: place(position), reason })?;
+                (side.describe)(position, row, &mut key, &mut content)?;
                 let [a, b] = hash_words(&key);
                 let [c, d] = if content.is_empty() { [0, 0] } else { hash_words(&content) };
                 // The index's hash leads, so that added rows come in the index's order.

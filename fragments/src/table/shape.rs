@@ -189,7 +189,7 @@ impl Shape {
         }
         if values.len() != self.key.len() {
             return Err(Error::Refused(format!(
-                "the key is {:?}, so it takes {} value(s), not {}",
+                "the key is {:?}, so it takes {} value(s), each an argument of its own, not {}",
                 self.key,
                 self.key.len(),
                 values.len()

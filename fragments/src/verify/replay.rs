@@ -146,6 +146,7 @@ impl Verification<'_> {
                 &folded,
                 table.shape.clone(),
                 version.columns_from.as_ref().unwrap_or(&Vec::new()),
+                version.height,
             ),
             VersionKind::Snapshot => {
                 self.check_new_body(out.io, &folded, &table.body)?;
@@ -155,7 +156,7 @@ impl Verification<'_> {
                     &table.body,
                     version.height,
                     &row_place,
-                    |_| Ok(()),
+                    |_, _, _| Ok(()),
                 )?;
                 Ok(replaced.unwrap_or(folded))
             }

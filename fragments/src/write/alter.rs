@@ -49,8 +49,13 @@ impl Repository {
             old.require_rows()?;
             let (shape, columns_from) = altered_shape(old, changes)?;
             if shape != **old || !keeps_every_column(old, &columns_from) {
-                let table =
-                    alter(draft.out, &draft.view.fold(draft.out)?, Arc::new(shape), &columns_from)?;
+                let table = alter(
+                    draft.out,
+                    &draft.view.fold(draft.out)?,
+                    Arc::new(shape),
+                    &columns_from,
+                    draft.view.height() + 1,
+                )?;
                 let cause = Cause::new(VersionKind::Schema, &options.note(&notes)?);
                 draft.add_version(&table, Cause { columns_from: Some(columns_from), ..cause })?;
             }
@@ -130,12 +135,14 @@ fn keeps_every_column(old: &Shape, columns_from: &Alteration) -> bool {
     columns_from.iter().copied().eq((0..old.layout.columns.len() as u32).map(Some))
 }
 
-/// The table that `old` becomes under `shape`. Refuses rows that break its schema or key.
+/// The table that `old` becomes under `shape`, in the version at `height`.
+/// Refuses rows that break its schema or key.
 pub(crate) fn alter(
     out: Out<'_>,
     old: &Table,
     shape: Arc<Shape>,
     columns_from: &Alteration,
+    height: u64,
 ) -> Result<Table> {
     let old_columns = &old.shape.layout.columns;
     let kept: Vec<usize> = columns_from.iter().flatten().map(|from| *from as usize).collect();
@@ -166,6 +173,7 @@ pub(crate) fn alter(
         shape: shape.clone(),
         ..old.clone()
     };
+    new.lineage.rearrange_columns(old_columns.len(), columns_from, height);
     let epochs = &mut new.lineage.epochs;
     if is_dropped {
         epochs.clear();

@@ -201,7 +201,8 @@ fn add_edits(draft: &mut Draft<'_>, batch: &Batch, options: &WriteOptions) -> Re
         let (tally, edits) =
             (judge.editor.lookup.pending.tally, std::mem::take(&mut judge.editor.edits));
         drop(judge);
-        if !edits.is_empty() {
+        // A retry id is kept even when nothing changed, or a later retry would undo other writes.
+        if !edits.is_empty() || retry.is_some() {
             let payload = payload_of(draft.out, edits)?;
             draft.add_fragment(
                 FragmentKind::Change,

@@ -42,7 +42,7 @@ pub(super) fn with_type(
 
 pub(super) fn name_taken(name: &str) -> Error {
     Error::Conflict(format!(
-        "there is already a dataset {name:?}; `append` adds rows to it and `snapshot` replaces them"
+        "there is already a dataset {name:?}; choose another name, or write to that one"
     ))
 }
 
@@ -75,12 +75,14 @@ impl Repository {
         let entry = Entry::open(out.io, Root(Mention(head), None))?;
         self.claim(name, &stage, entry.root, |_| Ok(()))?;
         let changes = Some(Changes { added: table.tally.rows, ..Changes::default() });
-        Ok(Written {
-            status: (&entry.view).into(),
-            changes,
-            committed: true,
-            notices: notes.messages(),
-        })
+        let mut notices = notes.messages();
+        if shape.is_opaque() && options.write.read.format.is_none() {
+            notices.push(
+                "kept as opaque bytes, with no rows; if it holds rows, create it with --format"
+                    .to_owned(),
+            );
+        }
+        Ok(Written { status: (&entry.view).into(), changes, committed: true, notices })
     }
 
     /// Fails early, before any work is spent on a name that cannot be had.

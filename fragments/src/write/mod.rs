@@ -58,6 +58,11 @@ pub struct WriteOptions {
 
 impl WriteOptions {
     pub(crate) fn checked_message(&self) -> Result<Option<&str>> {
+        if self.id.as_ref().is_some_and(String::is_empty) {
+            return Err(Error::Refused(
+                "the retry id is empty; give one, or leave it out".to_owned(),
+            ));
+        }
         if self.message.as_ref().is_some_and(|message| message.len() > MAX_MESSAGE_BYTES) {
             return Err(Error::Refused(format!(
                 "a message may be at most {MAX_MESSAGE_BYTES} bytes long"

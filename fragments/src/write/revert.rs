@@ -33,14 +33,23 @@ impl Repository {
     pub fn revert(&self, reference: &str, options: &WriteOptions) -> Result<Written> {
         let (name, selector) = match reference.parse()? {
             Reference::Named(name, Some(selector)) => (name, selector),
-            Reference::Bare(cid) => match self.state(reference)?.name() {
-                Some(name) => (name.to_owned(), crate::history::Selector::Cid(cid)),
-                None => {
-                    return Err(Error::NotFound(format!(
-                        "{cid} is in the history of no dataset here"
-                    )));
+            Reference::Bare(cid) => {
+                let holds_it = |name: &String| self.state(&format!("{name}@{cid}")).is_ok();
+                let names: Vec<_> = self.names()?.into_iter().filter(holds_it).collect();
+                match <[String; 1]>::try_from(names) {
+                    Ok([name]) => (name, crate::history::Selector::Cid(cid)),
+                    Err(names) if names.is_empty() => {
+                        return Err(Error::NotFound(format!(
+                            "{cid} is in the history of no dataset here"
+                        )));
+                    }
+                    Err(names) => {
+                        return Err(Error::Refused(format!(
+                            "each of {names:?} has that state; say which to revert, as in NAME@{cid}"
+                        )));
+                    }
                 }
-            },
+            }
             Reference::Named(name, None) => {
                 return Err(Error::Refused(format!(
                     "say which state to bring back, as in {name}@3; `log` lists them"

@@ -14,7 +14,9 @@ use crate::repository::Repository;
 use crate::rows::{Input, RowReader};
 use crate::runs::Runs;
 use crate::sorter::Sorter;
-use crate::table::{Lookup, Matching, Side, Table, key_entry, match_rows, repeated_key};
+use crate::table::{
+    Lookup, Matching, Side, Table, key_entry, match_rows, repeated_key, shared_rows,
+};
 
 /// How to take a snapshot.
 #[derive(Clone, Default)]
@@ -48,7 +50,7 @@ impl Repository {
             require_shape(draft, &shape)?;
             draft.expect(options.write.expect)?;
             let old = draft.view.fold(draft.out)?;
-            let guard = |removed| refuse_mass_removal(removed, old.tally.rows, options);
+            let guard = |removed, of, unit: &str| refuse_mass_removal(removed, of, unit, options);
             let new = replace_rows(
                 draft.out,
                 &old,
@@ -69,34 +71,37 @@ impl Repository {
     }
 }
 
-fn refuse_mass_removal(removed: u64, rows: u64, options: &SnapshotOptions) -> Result<()> {
-    if removed <= rows / 2 || options.allow_mass_removal {
+fn refuse_mass_removal(removed: u64, of: u64, unit: &str, options: &SnapshotOptions) -> Result<()> {
+    if removed <= of / 2 || options.allow_mass_removal {
         return Ok(());
     }
     Err(Error::Refused(format!(
-        "this snapshot would remove {removed} of the {rows} rows; if that is meant, add --allow-mass-removal"
+        "this snapshot would remove {removed} of the {of} {unit}; if that is meant, add --allow-mass-removal"
     )))
 }
 
 /// The table that follows `old` when its rows become `body`'s, in the version at `height`; `None` if
-/// they are the same rows in the same order. `guard` may refuse the number of rows removed.
+/// they are the same rows in the same order. `guard` may refuse how many
+/// of how many rows, or opaque bytes, are removed.
 pub(crate) fn replace_rows(
     out: Out<'_>,
     old: &Table,
     body: &Body,
     height: u64,
     place: &(dyn Fn(u64) -> String + Sync),
-    guard: impl FnOnce(u64) -> Result<()>,
+    guard: impl FnOnce(u64, u64, &str) -> Result<()>,
 ) -> Result<Option<Table>> {
     if body.own == old.body.own {
         return Ok(None);
     }
     let mut new = Table { body: body.clone(), ..old.clone() };
     if old.shape.is_opaque() {
+        let [was, now] = [&old.body, body].map(|body| body.own.summary.bytes);
+        guard(was.saturating_sub(now), was, "bytes")?;
         return Ok(Some(new));
     }
     let matching = match_keys(out, old, body, place)?;
-    guard(matching.removed)?;
+    guard(matching.removed, old.tally.rows, "rows")?;
     let is_edited = matching.added + matching.updated + matching.removed > 0;
     new.tally = Tally {
         rows: old.shape.rows_in(body),
@@ -116,8 +121,11 @@ fn match_keys(
     place: &(dyn Fn(u64) -> String + Sync),
 ) -> Result<Matching> {
     let shape = &*old.shape;
-    let describe =
-        |row: &[u8], key: &mut Vec<u8>, content: &mut Vec<u8>| shape.describe(row, key, content);
+    let describe = |position, row: &[u8], key: &mut Vec<u8>, content: &mut Vec<u8>| {
+        shape
+            .describe(row, key, content)
+            .map_err(|reason| Error::BadRow { place: place(position), reason })
+    };
     let mut records = RecordReader::new(out.io, &shape.layout);
     let mut key_at = |position: u64| {
         let mut key = Vec::new();
@@ -141,7 +149,8 @@ fn match_keys(
         Ok(())
     };
     let sides = [&old.body, body].map(|body| Side { body, shape, describe: &describe });
-    let matching = match_rows(out.io, sides, true, place, on_added)?;
+    let shared = shared_rows(out.io, &old.body, body, shape.header_records())?;
+    let matching = match_rows(out.io, sides, shared, on_added)?;
     let clash = clash.and_then(|(old, added)| {
         let run =
             matching.shared.iter().find(|run| (run.old..run.old + run.rows).contains(&old))?;

@@ -287,3 +287,58 @@ fn an_expected_head_survives_compaction_but_not_a_write() {
         ErrorKind::Unexpected
     );
 }
+
+#[test]
+fn a_retry_of_an_upsert_that_changed_nothing_undoes_no_later_write() {
+    let store = TestStore::with(METERS, &["meter"]);
+    let once = WriteOptions { id: Some("first".to_owned()), ..plain() };
+    assert_eq!(counts(store.upsert("d", csv(METERS), &once)), [0, 0, 0]);
+    store.upsert("d", csv("meter,kwh\nm1,5\n"), &plain()).unwrap();
+    assert_eq!(counts(store.upsert("d", csv(METERS), &once)), [0, 0, 0]);
+    assert_eq!(store.text("d"), "meter,kwh\nm1,5\nm2,200\n");
+    store.state("d").unwrap().verify().unwrap();
+}
+
+#[test]
+fn a_snapshot_guards_opaque_bytes_against_mass_removal() {
+    let store = TestStore::new();
+    store.create("d", Input::bytes("f.bin", b"0123456789"), &CreateOptions::default()).unwrap();
+    let emptied = store.snapshot("d", Input::bytes("f.bin", b""), &SnapshotOptions::default());
+    assert_refused(emptied, &["10 of the 10 bytes"]);
+}
+
+#[test]
+fn a_batch_too_large_for_one_fragment_is_still_one_commit() {
+    let store = TestStore::with("k,v\n0,old\n", &["k"]);
+    let value = "x".repeat(1 << 20);
+    let rows: String = (0..50).map(|key| format!("{key},{value}\n")).collect();
+    assert_refused(
+        store.upsert("d", csv(&format!("k,v\n{rows}1,again\n")), &plain()),
+        &["line 52", "repeated"],
+    );
+    assert_eq!(store.state("d").unwrap().log().count(), 1);
+    assert_eq!(counts(store.upsert("d", csv(&format!("k,v\n{rows}")), &plain())), [49, 1, 0]);
+    assert!(store.text("d") == format!("k,v\n{rows}"));
+    assert_eq!(store.state("d").unwrap().verify().unwrap().changes, 2);
+}
+
+#[test]
+fn a_conversion_that_would_lose_something_names_the_row() {
+    let store = TestStore::new();
+    let json = |text: &str| {
+        store.append("d", Input::bytes("f.ndjson", text.as_bytes()), &plain()).unwrap()
+    };
+    store
+        .create(
+            "d",
+            Input::bytes("f.ndjson", "{\"t\":1}\n".repeat(90_000).as_bytes()),
+            &CreateOptions::default(),
+        )
+        .unwrap();
+    json("{\"t\":2}\n{\"t\":[3]}\n");
+    let csv = Some(cullet_fragments::rows::Format::Csv);
+    assert_refused(
+        store.state("d").unwrap().write_rows(7..u64::MAX, csv, &mut Vec::new()),
+        &["row 90001", "array"],
+    );
+}

@@ -184,3 +184,61 @@ fn compaction_is_due_by_count_by_bytes_and_by_age() {
         );
     }
 }
+
+#[test]
+fn a_diff_takes_renames_from_history_and_never_guesses() {
+    let store = TestStore::with("id,a,b\n1,x,y\n2,p,q\n", &["id"]);
+    let changes = [SchemaChange::Rename("b".into(), "c".into()), SchemaChange::Drop("a".into())];
+    store.alter("d", &changes, &plain()).unwrap();
+    let renamed = diff(&store, "d@1", "d");
+    assert_eq!(renamed["columns"], json!([{"from": "a", "to": null}, {"from": "b", "to": "c"}]));
+    assert_eq!(renamed["rows"], json!([]));
+
+    store
+        .alter("d", &[SchemaChange::Drop("c".into()), SchemaChange::Add("note".into())], &plain())
+        .unwrap();
+    store.upsert("d", csv("id,note\n2,new\n"), &plain()).unwrap();
+    let replaced = diff(&store, "d@2", "d");
+    assert_eq!(
+        replaced["columns"],
+        json!([{"from": "c", "to": null}, {"from": null, "to": "note"}])
+    );
+    assert_eq!(replaced["updated"], 1);
+    assert_eq!(
+        replaced["rows"][0]["cells"],
+        json!([{"column": "note", "from": null, "to": "new"}])
+    );
+}
+
+#[test]
+fn a_keyless_diff_follows_identity() {
+    let store = TestStore::with(&format!("a\nx\ny\n{}", "x\n".repeat(70_000)), &[]);
+    store.redact("d", csv("a\nx\n"), &plain()).unwrap();
+    let half = |op, value| json!({"row": {"a": value}, "bloklinx": {"op": op}});
+    store.apply_records(&[half("PutRedact", "y"), half("PutAssert", "z")]).unwrap();
+    let expected = json!([
+        {"change": "removed", "position": 0, "row": {"a": "x"}},
+        {"change": "updated", "position": 0, "row": {"a": "z"}, "cells": [{"column": "a", "from": "y", "to": "z"}]},
+    ]);
+    assert_eq!(diff(&store, "d@1", "d")["rows"], expected);
+}
+
+#[test]
+fn a_diff_says_when_only_the_order_differs() {
+    let store = TestStore::with("a\nx\ny\n", &[]);
+    store.replace("d", "a\ny\nx\n").unwrap();
+    assert_eq!(diff(&store, "d@1", "d")["fields"][0]["name"], "order");
+}
+
+#[test]
+fn a_bare_cid_that_two_datasets_have_reverts_neither() {
+    let store = TestStore::with("a\nx\n", &[]);
+    let first = store.state("d").unwrap().status().head.to_string();
+    store.append("d", csv("a\ny\n"), &plain()).unwrap();
+    let mut archive = Vec::new();
+    store.state("d").unwrap().export_car(true, &mut archive).unwrap();
+    store.restore("copy", archive.as_slice()).unwrap();
+    assert_refused(store.revert(&first, &plain()), &["copy", "say which"]);
+    store.remove("copy", Duration::ZERO).unwrap();
+    assert_eq!(store.revert(&first, &plain()).unwrap().status.rows, 1);
+}

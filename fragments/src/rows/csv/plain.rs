@@ -134,6 +134,7 @@ impl Dialect {
     pub fn endless_record(&self, bytes: &[u8], line: u64) -> Fault {
         let mut record = Record::default();
         match Records::new(bytes, self.delimiter, line, self.is_sheet).read(&mut record) {
+            Err(Cause::UnclosedQuote) => self.fault(Cause::EndlessQuote, &record, record.width),
             Err(cause) => self.fault(cause, &record, record.width),
             Ok(_) => Fault::from(Cause::RowTooLarge).at(line),
         }

@@ -1,0 +1,120 @@
+//! Says which columns and rows of an older table are which of a newer one.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use super::ColumnChange;
+use crate::error::{Error, Result};
+use crate::io::Io;
+use crate::table::{Matching, Shared, Side, Table, match_rows, row_place, shared_rows};
+
+pub(super) struct Alignment<'a> {
+    old: &'a Table,
+    new: &'a Table,
+    /// For each new column, the old one that it continues.
+    sources: Vec<Option<usize>>,
+    /// Whether an old row's bytes mean the same under the new columns.
+    is_in_place: bool,
+    pub changes: Vec<ColumnChange>,
+}
+
+/// A column continues the one with its id, which a rename keeps, or else the one with its name.
+fn sources(old: &Table, new: &Table) -> Vec<Option<usize>> {
+    let ids = |table: &Table| table.lineage.column_ids(table.shape.layout.columns.len());
+    let by_id: HashMap<u64, usize> =
+        ids(old).into_iter().zip(0..).filter(|_| old.dataset == new.dataset).collect();
+    let renamed: Vec<Option<usize>> = ids(new).iter().map(|id| by_id.get(id).copied()).collect();
+    let taken: HashSet<usize> = renamed.iter().flatten().copied().collect();
+    let by_name: HashMap<&String, usize> =
+        old.shape.layout.columns.iter().zip(0..).filter(|(_, at)| !taken.contains(at)).collect();
+    renamed
+        .iter()
+        .zip(&new.shape.layout.columns)
+        .map(|(source, name)| source.or_else(|| by_name.get(name).copied()))
+        .collect()
+}
+
+impl<'a> Alignment<'a> {
+    pub fn of(old: &'a Table, new: &'a Table) -> Result<Self> {
+        let (was, now) = (&old.shape.layout, &new.shape.layout);
+        if was.format != now.format {
+            return Err(Error::Refused(format!(
+                "{} cannot be compared with {}",
+                was.format, now.format
+            )));
+        }
+        let sources = sources(old, new);
+        let continued: HashSet<usize> = sources.iter().flatten().copied().collect();
+        let dropped =
+            (0..was.columns.len()).filter(|at| !continued.contains(at)).map(|at| (Some(at), None));
+        let change = |(from, to): (Option<usize>, Option<&String>)| ColumnChange {
+            from: from.map(|at| was.columns[at].clone()),
+            to: to.cloned(),
+        };
+        let changes =
+            dropped.chain(sources.iter().copied().zip(now.columns.iter().map(Some))).map(change);
+        let changes = changes.filter(|change| change.from != change.to).collect();
+        let is_in_place = sources.iter().copied().eq((0..was.columns.len()).map(Some));
+        Ok(Alignment { old, new, sources, is_in_place, changes })
+    }
+
+    /// An old row under the new columns, null in those that it lacks.
+    pub fn carry<'r>(&self, row: &'r [u8]) -> Cow<'r, [u8]> {
+        if self.is_in_place {
+            return row.into();
+        }
+        let mut carried = Vec::new();
+        self.old.shape.layout.rearrange(row, self.sources.iter().copied(), &mut carried);
+        carried.into()
+    }
+
+    fn has_same_key(&self) -> bool {
+        let (was, now) = (&self.old.shape, &self.new.shape);
+        let old_name =
+            |name: &'a String| match now.layout.columns.iter().position(|column| column == name) {
+                Some(at) => self.sources[at].map(|source| &was.layout.columns[source]),
+                None => Some(name),
+            };
+        now.is_keyed() && now.key.iter().map(old_name).eq(was.key.iter().map(Some))
+    }
+
+    pub fn match_rows(&self, io: Io<'_>) -> Result<Matching> {
+        let (tables, shape) = ([self.old, self.new], &*self.new.shape);
+        let by_key = self.has_same_key();
+        let by_id = !by_key && self.old.dataset == self.new.dataset;
+        let locators = [self.old.lineage.locator(io)?, self.new.lineage.locator(io)?];
+        let mut shared = Vec::new();
+        if self.is_in_place {
+            for run in shared_rows(io, &self.old.body, &self.new.body, shape.header_records())? {
+                // Identical rows can fill equal leaves and yet be other rows.
+                let Shared { old, new, rows } = run;
+                if !by_id || locators[0].runs(old, rows)? == locators[1].runs(new, rows)? {
+                    shared.push(run);
+                }
+            }
+        }
+        let describers = [0, 1].map(|side| {
+            let locator = &locators[side];
+            move |position, row: &[u8], key: &mut Vec<u8>, content: &mut Vec<u8>| {
+                let row = if side == 0 { self.carry(row) } else { row.into() };
+                if by_key {
+                    return shape
+                        .describe(&row, key, content)
+                        .map_err(|reason| Error::BadRow { place: row_place(position), reason });
+                }
+                if by_id {
+                    key.clear();
+                    key.extend(locator.run_at(position)?.0.to_be_bytes());
+                }
+                shape.form(&row, if by_id { content } else { key });
+                Ok(())
+            }
+        });
+        let sides = [0, 1].map(|side| Side {
+            body: &tables[side].body,
+            shape: &tables[side].shape,
+            describe: &describers[side],
+        });
+        match_rows(io, sides, shared, |_, _| Ok(()))
+    }
+}
