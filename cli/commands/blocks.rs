@@ -58,7 +58,7 @@ impl Block {
                 Ok(out.flush()?)
             }
             Block::Stat { cid } => {
-                let stat = store.stat(&cid)?.ok_or(cullet_store::Error::Missing { cid: cid })?;
+                let stat = store.stat(&cid)?.ok_or(cullet_store::Error::Missing { cid })?;
                 let report = json!({ "cid": cid.to_string(), "size": stat.size, "stored_size": stat.stored_size });
                 context.report(&report, |lines, _| {
                     lines.field("cid", cid)?;

@@ -59,7 +59,7 @@ fn ownership_is_handed_on_and_never_lost_by_accident() {
     assert_refused(change(Replace(mine.clone(), theirs.clone()), false), &["--force"]);
     assert_eq!(
         change(Replace(mine.clone(), theirs.clone()), true).unwrap().owners,
-        [theirs.clone()]
+        std::slice::from_ref(&theirs)
     );
 
     hand(&owner, &heir);
@@ -84,7 +84,7 @@ fn rotation_moves_what_the_store_owns_and_locks_it_out_of_nothing() {
     let rotated = store.rotate_key().unwrap();
     assert_eq!((&rotated.moved[..], &*rotated.left[0].name), (&["mine".to_owned()][..], "d"));
     assert_eq!(running.did().unwrap(), rotated.did);
-    assert_eq!(store.writers("mine").unwrap().owners, [rotated.did.clone()]);
+    assert_eq!(store.writers("mine").unwrap().owners, std::slice::from_ref(&rotated.did));
     store.undo_removal("gone").unwrap();
     for name in ["mine", "d", "gone"] {
         running.append(name, csv("n\n3\n"), &plain()).unwrap();

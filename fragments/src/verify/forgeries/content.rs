@@ -230,7 +230,8 @@ fn a_miscut_body_or_a_lying_offset_index() {
 
 #[test]
 fn a_lying_key_index() {
-    let lies: [(fn(&mut Vec<u128>), &str); 3] = [
+    type Lie = fn(&mut Vec<u128>);
+    let lies: [(Lie, &str); 3] = [
         (|entries| entries.truncate(entries.len() - 1), "leaves out a row"),
         (|entries| entries.insert(5, entries[9]), "its key index"),
         (|entries| entries.push(key_entry((1 << 48) - 1, (1 << 48) - 1)), "a row that never was"),
