@@ -3,6 +3,7 @@
 use std::io::IoSlice;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -13,7 +14,7 @@ use crate::pack::{MAGIC, Pack};
 use crate::place::FileId;
 use crate::record::{HEADER, Header};
 use crate::sim::{self, SimulatedDisk};
-use crate::{Blocks, Hash, Options, Store, car, codec};
+use crate::{Blocks, Bytes, Cid, Error, Hash, Options, Result, Store, car, codec, dag};
 
 const SALT: u64 = 0;
 
@@ -52,6 +53,59 @@ pub fn car(bytes: &[u8]) {
     }
     for codec in [codec::DAG_PB, codec::DAG_CBOR, codec::DAG_JSON] {
         let _ = codec::links(codec, bytes);
+    }
+}
+
+/// Reads the bytes as UnixFS blocks, each after its length in one byte.
+pub fn unixfs(bytes: &[u8]) {
+    let (mut parts, mut rest) = (Vec::new(), bytes);
+    while let [length, after @ ..] = rest {
+        let part;
+        (part, rest) = after.split_at(usize::from(*length).min(after.len()));
+        parts.push(part);
+    }
+    for block in [bytes, parts.first().copied().unwrap_or_default()] {
+        let _ = dag::unixfs::decode(Bytes::copy_from_slice(block));
+        let cid = Hash::Blake3.cid(codec::DAG_PB, block);
+        let blocks = || Unhashed { root: (cid, block), parts: &parts, reads: AtomicUsize::new(0) };
+        let root = dag::Resolved::root(cid, Bytes::copy_from_slice(block));
+        if let Ok(file) = dag::File::open(&root) {
+            let (size, mut whole, mut part) = (file.size(), Vec::new(), Vec::new());
+            let (blocks, range) = (blocks(), size / 3..size / 2);
+            if file.read(&blocks, 0..u64::MAX, &mut whole).is_ok() {
+                assert_eq!(whole.len() as u64, size);
+                if file.read(&blocks, range.clone(), &mut part).is_ok() {
+                    assert_eq!(part, whole[range.start as usize..range.end as usize]);
+                }
+            }
+        }
+        let _ = dag::resolve(&blocks(), &cid, &["a", "b"]);
+        for range in [None, "1:-2".parse().ok()] {
+            let (blocks, scope) = (blocks(), dag::Scope::Entity(range));
+            let _ = dag::export(&blocks, &root, scope, false, &mut std::io::sink());
+        }
+    }
+}
+
+/// A fuzzer cannot guess hashes, so the first byte of a digest picks the block. That allows cycles,
+/// which real blocks cannot form, so the number of reads is bounded.
+struct Unhashed<'a> {
+    root: (Cid, &'a [u8]),
+    parts: &'a [&'a [u8]],
+    reads: AtomicUsize,
+}
+
+impl Blocks for Unhashed<'_> {
+    fn get(&self, cid: &Cid) -> Result<Bytes> {
+        let mut block = Vec::new();
+        self.read_into(cid, &mut block).map(|()| block.into())
+    }
+
+    fn read_into(&self, cid: &Cid, out: &mut Vec<u8>) -> Result<()> {
+        let number = cid.hash().digest().first().map_or(0, |byte| usize::from(*byte));
+        let block = if *cid == self.root.0 { Some(&self.root.1) } else { self.parts.get(number) };
+        let block = block.filter(|_| self.reads.fetch_add(1, Relaxed) < 200);
+        block.map(|block| out.extend_from_slice(block)).ok_or(Error::Missing { cid: *cid })
     }
 }
 
