@@ -9,6 +9,10 @@ use crate::print::notice;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
+/// The way out of damage that no import heals.
+pub const SALVAGE: &str = "restore the file from a backup, or run `cullet fsck --salvage NEW_STORE` \
+                           to copy all that can be read into a new store";
+
 pub enum Failure {
     /// Refused or failed, with nothing changed.
     Refused(String),
@@ -43,9 +47,19 @@ impl From<Error> for Failure {
             Error::Store(cullet_store::Error::NoStore { .. }) => Failure::Refused(format!(
                 "{error}; `cullet init` or `cullet create` makes one, and --store names one"
             )),
-            Error::Store(_) if error.kind() == ErrorKind::Damaged => Failure::Damaged(format!(
-                "{error}; `cullet fsck` lists all damage, and importing a good copy heals it"
-            )),
+            Error::Store(cullet_store::Error::InvalidCar { offset: 0, .. }) => {
+                Failure::Refused(format!("{error}; `cullet create` imports a table"))
+            }
+            Error::Store(cause) if error.kind() == ErrorKind::Damaged => {
+                use cullet_store::Error::{Damaged, DamagedFile, Missing, MissingFile};
+                Failure::Damaged(match cause.origin() {
+                    Damaged { .. } | Missing { .. } => format!(
+                        "{error}; `cullet fsck` lists all damage, and importing a good copy heals a block"
+                    ),
+                    DamagedFile { .. } | MissingFile { .. } => format!("{error}; {SALVAGE}"),
+                    _ => error.to_string(),
+                })
+            }
             _ if error.kind() == ErrorKind::Damaged => Failure::Damaged(error.to_string()),
             _ => Failure::Refused(error.to_string()),
         }

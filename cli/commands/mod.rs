@@ -4,6 +4,7 @@ mod blocks;
 mod describe;
 mod export;
 mod files;
+mod fsck;
 mod look;
 mod manage;
 mod private;
@@ -82,8 +83,8 @@ pub enum Command {
     Pin(blocks::Pins),
     /// Store the blocks of a CAR archive, or restore the dataset in it
     Import(blocks::Import),
-    /// Check every stored byte, and rebuild the index
-    Fsck,
+    /// Check every stored byte, and rebuild the index; or salvage a damaged store
+    Fsck(fsck::Fsck),
     /// Free what no dataset, tag or pin needs
     Gc(upkeep::Gc),
     /// Give up a dataset's old history
@@ -127,7 +128,7 @@ impl Command {
             Command::Block(command) => command.run(context),
             Command::Pin(command) => command.run(context),
             Command::Import(command) => command.run(context),
-            Command::Fsck => upkeep::fsck(context),
+            Command::Fsck(command) => command.run(context),
             Command::Gc(command) => command.run(context),
             Command::Prune(command) => command.run(context),
             Command::Serve(command) => command.run(context),

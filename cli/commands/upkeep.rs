@@ -1,4 +1,4 @@
-//! Commands that make, tidy and check a store.
+//! Commands that make and tidy a store, and verify its datasets.
 
 use clap::{ArgGroup, Args};
 use cullet_fragments::{Error, Keep, Repository, Time, Written};
@@ -85,57 +85,6 @@ impl Compact {
     }
 }
 
-pub fn fsck(context: &Context) -> Result<()> {
-    let checked = Repository::fsck(&context.store_path()?)?;
-    let found = &checked.store;
-    let file = |file: &cullet_store::DamagedFile| json!({ "path": file.path.to_string_lossy(), "offset": file.offset, "reason": file.reason });
-    let report = json!({
-        "clean": checked.is_clean(),
-        "blocks": found.blocks,
-        "bytes": found.bytes,
-        "damaged_blocks": found.damaged_blocks.iter().map(ToString::to_string).collect::<Vec<_>>(),
-        "damaged_files": found.damaged_files.iter().map(file).collect::<Vec<_>>(),
-        "touched": checked.touched,
-        "healed_blocks": found.replaced_blocks,
-        "set_aside": found.set_aside.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(),
-        "index_rebuilt": found.index_rebuilt,
-    });
-    context.report(&report, |lines, _| {
-        lines.field(
-            "checked",
-            format_args!("{}, {}", count(found.blocks, "block"), DecimalBytes(found.bytes)),
-        )?;
-        lines.field("index", if found.index_rebuilt { "rebuilt" } else { "left as it was" })?;
-        for path in &found.set_aside {
-            lines.field(
-                "set aside",
-                format_args!("{} (an interrupted commit; it may be deleted)", path.display()),
-            )?;
-        }
-        for file in &found.damaged_files {
-            lines.field(
-                "damaged",
-                format_args!("{} at byte {}: {}", file.path.display(), file.offset, file.reason),
-            )?;
-        }
-        found
-            .damaged_blocks
-            .iter()
-            .try_for_each(|cid| lines.field("damaged", format_args!("block {cid}")))?;
-        for touched in &checked.touched {
-            touched.faults.iter().try_for_each(|fault| {
-                lines.field("touches", format_args!("{}: {fault}", touched.name))
-            })?;
-        }
-        if checked.is_clean() { lines.line("clean") } else { Ok(()) }
-    })?;
-    if checked.is_clean() {
-        return Ok(());
-    }
-    let advice = "the store is damaged; a block heals when a good copy is stored again, as by `cullet import --no-pin` of an archive";
-    Err(Failure::Damaged(advice.to_owned()))
-}
-
 #[derive(Args)]
 pub struct Gc {
     /// Say what would be freed, and free nothing
@@ -161,10 +110,17 @@ impl Gc {
             let freed = format!(
                 "{}, {}",
                 count(done.removed_blocks, "block"),
-                DecimalBytes(done.freed_bytes)
+                DecimalBytes(done.freed_bytes.max(0).unsigned_abs())
             );
             lines.field("kept", count(done.kept_blocks, "block"))?;
             lines.field(if self.dry_run { "would free" } else { "freed" }, freed)?;
+            if done.freed_bytes < 0 {
+                let grown = DecimalBytes(done.freed_bytes.unsigned_abs());
+                lines.field(
+                    if self.dry_run { "would grow" } else { "grew" },
+                    format_args!("by {grown}"),
+                )?;
+            }
             private::destroyed_lines(
                 lines,
                 if self.dry_run { "would destroy" } else { "destroyed" },

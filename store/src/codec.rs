@@ -2,8 +2,11 @@
 
 use std::fmt::Display;
 
+use bytes::Bytes;
 use cid::Cid;
 use ipld_core::codec::Links;
+use ipld_core::ipld::Ipld;
+use ipld_dagpb::PbNode;
 use serde_ipld_dagcbor::codec::DagCborCodec;
 use serde_ipld_dagjson::codec::DagJsonCodec;
 
@@ -45,6 +48,28 @@ pub fn links(codec: u64, block: &[u8]) -> Result<Vec<Cid>> {
         }
         DAG_CBOR => Ok(DagCborCodec::links(block).map_err(invalid("dag-cbor"))?.collect()),
         DAG_JSON => Ok(DagJsonCodec::links(block).map_err(invalid("dag-json"))?.collect()),
+        _ => Err(Error::UnsupportedCodec { codec }),
+    }
+}
+
+/// Refuses a block unless all of it is one value of its codec. [`links`] reads only what it needs.
+pub fn check(codec: u64, block: &[u8]) -> Result<()> {
+    match codec {
+        _ if is_leaf(codec) => Ok(()),
+        DAG_PB => {
+            let node =
+                PbNode::from_bytes(Bytes::copy_from_slice(block)).map_err(invalid("dag-pb"))?;
+            // The decoder passes over unknown and repeated fields, which the encoder then leaves out.
+            let is_all = node.into_bytes().len() == block.len();
+            is_all
+                .then_some(())
+                .ok_or_else(|| invalid("dag-pb")("it holds more than links and data"))
+        }
+        DAG_CBOR => (serde_ipld_dagcbor::from_slice::<Ipld>(block).map(drop))
+            .map_err(|_| invalid("dag-cbor")("it is not exactly one well-formed value")),
+        DAG_JSON => {
+            serde_ipld_dagjson::from_slice::<Ipld>(block).map(drop).map_err(invalid("dag-json"))
+        }
         _ => Err(Error::UnsupportedCodec { codec }),
     }
 }

@@ -319,10 +319,8 @@ impl Store {
         if let Some(ticket) = joined.as_ref().or(before.as_ref())
             && !deferred::take_over(self, ticket)
         {
-            self.settle(ticket).inspect_err(|_| {
-                if joined.is_some() {
-                    stage.batch.read().lost.store(true, Ordering::Relaxed);
-                }
+            self.settle(ticket).map_err(|cause| {
+                if joined.is_some() { stage.batch.read().lose(cause) } else { cause }
             })?;
         }
         result

@@ -15,12 +15,14 @@ use crate::place::FileId;
 use crate::{Error, Hash, Result};
 
 const VERSION: u64 = 1;
-const FORMAT: &str = "format";
+pub(crate) const FORMAT: &str = "format";
 pub(crate) const LOG: &str = "log";
 pub(crate) const PACKS: &str = "packs";
 pub(crate) const INDEX: &str = "index";
 pub(crate) const TORN: &str = "torn";
 const LOCKS: &str = "locks";
+/// Any other name at the top of the folder belongs to the store's user.
+pub(crate) const OWN_NAMES: [&str; 6] = [FORMAT, LOG, PACKS, INDEX, TORN, LOCKS];
 const OPEN_FILES: usize = 128;
 
 /// Whether blocks are compressed at rest. CIDs always cover the plain bytes.
@@ -144,10 +146,7 @@ impl Directory {
     pub fn create(disk: Arc<dyn Disk>, path: &Path, options: Options) -> Result<Directory> {
         let this = Directory::new(disk, path, options, random()?);
         let refuse_existing = || {
-            let log =
-                if_found(this.open_file(this.segment_path(Position::FIRST.segment), Mode::Read))?;
-            let used = this.list(LOG)?.len() > 1 || log.map_or(Ok(0), |log| log.size())? > 0;
-            if used || this.list("")?.iter().any(|name| name == FORMAT) {
+            if this.format_file()?.is_some() {
                 return Err(Error::AlreadyExists { path: path.to_owned() });
             }
             Ok(())
@@ -174,9 +173,25 @@ impl Directory {
         Ok(this)
     }
 
+    /// The `format` file, or `None` if the folder holds no store. A log without one is damage.
+    fn format_file(&self) -> Result<Option<Handle>> {
+        let open = |path| if_found(self.open_file(path, Mode::Read));
+        if let Some(file) = open(self.path.join(FORMAT))? {
+            return Ok(Some(file));
+        }
+        for id in self.files_in(LOG)? {
+            if open(self.path_of(id))?.map_or(Ok(0), |log| log.size())? > 0 {
+                // Another process may have made the store, and committed, since the first look.
+                let path = self.path.join(FORMAT);
+                return open(path.clone())?.map(Some).ok_or(Error::MissingFile { path });
+            }
+        }
+        Ok(None)
+    }
+
     pub fn open(disk: Arc<dyn Disk>, path: &Path) -> Result<Directory> {
-        let file = if_found(Handle::open(&*disk, path.join(FORMAT), Mode::Read))?
-            .ok_or_else(|| Error::NoStore { path: path.to_owned() })?;
+        let mut this = Directory::new(disk, path, Options::default(), 0);
+        let file = this.format_file()?.ok_or_else(|| Error::NoStore { path: path.to_owned() })?;
         let text = String::from_utf8_lossy(&file.read_from(0, 4096)?).into_owned();
         let field = |name: &str| text.lines().find_map(|line| line.strip_prefix(name));
         if let Some(Ok(found)) = field("cullet store ").map(str::parse)
@@ -190,13 +205,14 @@ impl Directory {
             let salt = u64::from_str_radix(field("salt ")?, 16).ok()?;
             (format_text(options, salt) == text).then_some((options, salt))
         };
-        let (options, salt) = parse().ok_or_else(|| file.damaged(0, "it fails its checksum"))?;
-        Ok(Directory::new(disk, path, options, salt))
+        (this.options, this.salt) =
+            parse().ok_or_else(|| file.damaged(0, "it fails its checksum"))?;
+        Ok(this)
     }
 
     pub fn secret(&self, name: &str, make: impl FnOnce() -> Vec<u8>) -> Result<Vec<u8>> {
         let plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-        let taken = [FORMAT, LOG, PACKS, INDEX, TORN, LOCKS, ""].contains(&name);
+        let taken = name.is_empty() || OWN_NAMES.contains(&name);
         if taken || name.starts_with('.') || !name.chars().all(plain) {
             return Err(Error::InvalidName { given: name.into(), expected: "a name for a secret" });
         }
@@ -292,6 +308,12 @@ impl Directory {
         let file = self.lock_file(name)?;
         file.lock()?;
         Ok(file)
+    }
+
+    /// Like [`Directory::lock`], but makes no file. If there is none, nobody holds the lock.
+    pub fn lock_if_there(&self, name: &str) -> Result<Option<Handle>> {
+        let file = if_found(self.open_file(self.path.join(LOCKS).join(name), Mode::Read))?;
+        file.map(|file| file.lock().map(|()| file)).transpose()
     }
 
     pub fn try_lock(&self, name: &str) -> Result<Option<Handle>> {

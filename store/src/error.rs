@@ -18,10 +18,13 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("block {cid} is not in this store")]
     Missing { cid: Cid },
-    #[error("block {cid} is damaged: its stored copy in {} fails its check", file.display())]
-    Damaged { cid: Cid, file: Box<Path> },
+    #[error("block {cid} is damaged: its file {} {}", file.display(),
+        if *gone { "is missing" } else { "holds a copy that fails its check" })]
+    Damaged { cid: Cid, file: Box<Path>, gone: bool },
     #[error("{} is damaged at byte {offset}: {reason}", path.display())]
     DamagedFile { path: PathBuf, offset: u64, reason: &'static str },
+    #[error("the store is damaged: {} is missing", path.display())]
+    MissingFile { path: PathBuf },
     #[error("the bytes given as block {cid} do not match that CID")]
     Mismatch { cid: Cid },
     #[error("there is no store at {}", path.display())]
@@ -44,7 +47,7 @@ pub enum Error {
     NotAFile { cid: Cid },
     #[error("{cid} is a sharded directory, which can be exported whole but not looked into")]
     Sharded { cid: Cid },
-    #[error("the archive is not a valid CAR at byte {offset}: {reason}")]
+    #[error("the input is not a valid CAR archive, at byte {offset}: {reason}")]
     InvalidCar { offset: u64, reason: String },
     #[error("{given:?} is not {expected}")]
     InvalidName { given: String, expected: &'static str },
@@ -60,8 +63,13 @@ pub enum Error {
         "a write to the log was left in doubt, so writing has stopped: check the disk, then open the store again"
     )]
     WritingStopped,
-    #[error("these staged blocks were lost to an earlier failure: stage them again")]
-    StageLost,
+    #[error("{0}, so this write was given up")]
+    StageLost(Arc<Error>),
+    #[error(
+        "{cause}; collection freed {} kB, and needs about {} kB of free space to copy what stays",
+        freed / 1000, needed.div_ceil(1000)
+    )]
+    NoRoom { cause: Arc<Error>, freed: u64, needed: u64 },
     #[error("{0}; the change may have been stored all the same, so look before you repeat it")]
     InDoubt(Arc<Error>),
     /// The failure of a sync that several commits shared.
@@ -75,21 +83,29 @@ pub enum Error {
 }
 
 impl Error {
+    /// The failure itself, without what was added to say what it led to.
+    pub fn origin(&self) -> &Error {
+        match self {
+            Error::Shared(cause)
+            | Error::InDoubt(cause)
+            | Error::StageLost(cause)
+            | Error::NoRoom { cause, .. } => cause.origin(),
+            _ => self,
+        }
+    }
+
     /// Whether stored bytes were found damaged, or given bytes did not match their CID.
     pub fn is_damage(&self) -> bool {
-        match self {
-            Error::Shared(error) | Error::InDoubt(error) => error.is_damage(),
-            _ => matches!(
-                self,
-                Error::Damaged { .. } | Error::DamagedFile { .. } | Error::Mismatch { .. }
-            ),
-        }
+        use Error::{Damaged, DamagedFile, Mismatch, MissingFile};
+        matches!(
+            self.origin(),
+            Damaged { .. } | DamagedFile { .. } | MissingFile { .. } | Mismatch { .. }
+        )
     }
 
     /// The kind of the disk failure behind this error, such as a full disk.
     pub fn io_kind(&self) -> Option<io::ErrorKind> {
-        match self {
-            Error::Shared(error) | Error::InDoubt(error) => error.io_kind(),
+        match self.origin() {
             Error::Io { cause, .. } => Some(cause.kind()),
             _ => None,
         }
@@ -102,6 +118,11 @@ impl Error {
     pub(crate) fn is_read_only(&self) -> bool {
         use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
         matches!(self.io_kind(), Some(PermissionDenied | ReadOnlyFilesystem))
+    }
+
+    pub(crate) fn is_no_room(&self) -> bool {
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        matches!(self.io_kind(), Some(StorageFull | QuotaExceeded | FileTooLarge))
     }
 
     pub(crate) fn check_size(what: &'static str, size: usize, limit: usize) -> Result<()> {

@@ -53,12 +53,22 @@ impl FsckReport {
         self.damaged_blocks.is_empty() && self.damaged_files.is_empty()
     }
 
+    /// Whether there is damage that no good copy of a block can heal: see [`Store::salvage`].
+    pub fn needs_salvage(&self) -> bool {
+        self.damaged_files
+            .iter()
+            .any(|file| !file.path.parent().is_some_and(|it| it.ends_with(PACKS)))
+    }
+
     /// Notes an error that means damage, and passes on any other.
     fn note(&mut self, error: Error) -> Result<()> {
         const EIO: i32 = 5;
         self.damaged_files.push(match error {
             Error::DamagedFile { path, offset, reason } => {
                 DamagedFile { path, offset, reason: reason.into() }
+            }
+            Error::MissingFile { path } => {
+                DamagedFile { path, offset: 0, reason: "the file is missing".into() }
             }
             Error::Io { path, .. } if error.is_not_found() => {
                 DamagedFile { path, offset: 0, reason: "the file is missing".into() }

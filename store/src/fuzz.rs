@@ -52,7 +52,7 @@ pub fn car(bytes: &[u8]) {
         while let Ok(Some(_)) = reader.next_block() {}
     }
     for codec in [codec::DAG_PB, codec::DAG_CBOR, codec::DAG_JSON] {
-        let _ = codec::links(codec, bytes);
+        let _ = (codec::links(codec, bytes), codec::check(codec, bytes));
     }
 }
 

@@ -26,6 +26,7 @@ pub mod parallel;
 mod pin;
 mod place;
 mod record;
+mod salvage;
 #[cfg(feature = "simulation")]
 pub mod sim;
 mod stage;
@@ -43,6 +44,7 @@ pub use error::{Error, Result};
 pub use fsck::{DamagedFile, FsckReport};
 pub use hash::Hash;
 pub use pin::Pin;
+pub use salvage::{LostBytes, SalvageReport};
 pub use stage::Stage;
 pub use store::{BlockStat, Blocks, Store};
 pub use transaction::Transaction;

@@ -80,8 +80,11 @@ impl Store {
         })
     }
 
-    /// Stores a block and pins it, with whatever it links to now or later, in one commit.
+    /// Stores a block and pins it, with whatever it links to now or later, in one commit. The block
+    /// must be valid in its codec, or the pin would promise what collection cannot keep.
     pub fn put_pinned(&self, hash: Hash, codec: u64, block: &[u8]) -> Result<Cid> {
+        Error::check_size("a block", block.len(), crate::MAX_BLOCK)?;
+        codec::check(codec, block)?;
         let stage = self.stage();
         let cid = stage.put(hash, codec, block)?;
         let (name, pin) =

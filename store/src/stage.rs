@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use cid::Cid;
@@ -44,8 +44,8 @@ pub(crate) struct Batch {
     pub packs: Family,
     started: AtomicBool,
     spilled: AtomicUsize,
-    /// Set when a write failed, after which the batch may lack blocks that it once had.
-    pub lost: AtomicBool,
+    /// Why a write failed, after which the batch may lack blocks that it once had.
+    lost: OnceLock<Arc<Error>>,
 }
 
 #[derive(Default)]
@@ -121,12 +121,19 @@ impl Batch {
             packs: Family::new(&store.0.directory),
             started: AtomicBool::new(false),
             spilled: AtomicUsize::new(0),
-            lost: AtomicBool::new(false),
+            lost: OnceLock::new(),
         })
     }
 
     fn check(&self) -> Result<()> {
-        if self.lost.load(Relaxed) { Err(Error::StageLost) } else { Ok(()) }
+        self.lost.get().map_or(Ok(()), |cause| Err(Error::StageLost(cause.clone())))
+    }
+
+    /// Keeps the cause, since the error that reaches the user may be that of another thread.
+    pub fn lose(&self, cause: Error) -> Error {
+        let cause = Arc::new(cause);
+        let _ = self.lost.set(cause.clone());
+        Error::Shared(cause)
     }
 
     fn put_some<'a>(
@@ -218,7 +225,7 @@ impl Batch {
 
     fn or_lost<T>(&self, write: impl FnOnce() -> Result<T>) -> Result<T> {
         self.check()?;
-        write().inspect_err(|_| self.lost.store(true, Relaxed))
+        write().map_err(|cause| self.lose(cause))
     }
 
     /// Readies the batch for a log frame: copies the skipped blocks that the store no longer has,
@@ -302,6 +309,7 @@ impl Batch {
                     Err(Error::Damaged {
                         cid: *cid,
                         file: self.store.0.directory.path_of(place.file).into(),
+                        gone: false,
                     })
                 }
                 _ => Ok(None),

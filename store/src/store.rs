@@ -189,7 +189,9 @@ impl Shared {
             self.places(&key, all, &mut places)?;
             let mut failure = None;
             for place in &places {
-                let found = if_found(self.directory.reader(place.file)).and_then(|file| {
+                let file = if_found(self.directory.reader(place.file));
+                let gone = matches!(file, Ok(None));
+                let found = file.and_then(|file| {
                     file.map_or(Ok(Found::Damaged), |file| read(&*file, *place, &key))
                 });
                 match found {
@@ -197,7 +199,7 @@ impl Shared {
                     Ok(Found::Other) => {}
                     Ok(Found::Damaged) => {
                         let file = self.directory.path_of(place.file).into();
-                        failure = Some(Error::Damaged { cid: *cid, file });
+                        failure = Some(Error::Damaged { cid: *cid, file, gone });
                     }
                     Err(error) => failure = Some(error),
                 }

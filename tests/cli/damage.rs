@@ -299,3 +299,60 @@ fn damage_in_the_middle_of_the_log_is_reported_and_never_cut_away() {
     fs::write(&log, sound).unwrap();
     assert_eq!(sandbox.report("verify air")["head"], heads[2]["head"]);
 }
+
+#[test]
+fn a_store_with_a_damaged_log_is_salvaged_with_its_secrets() {
+    use std::os::unix::fs::PermissionsExt;
+    let (sandbox, new) = (Sandbox::new(), Sandbox::new());
+    sandbox.create("air", table(0..5));
+    sandbox.write("p.csv", table(5..9));
+    sandbox.report("private add air p.csv --label p");
+    let (token, private) = (sandbox.output("token"), sandbox.report("private list air"));
+    let log = files_in(&sandbox.store().join("log")).remove(0);
+    flip(&log, 17, 3);
+    for words in ["list", "gc", "fsck"] {
+        let ran = sandbox.cullet(words).exits(3);
+        assert!(!ran.says("fsck --salvage").stderr.contains("import"), "{ran:?}");
+    }
+    for taken in [".cullet/new", "."] {
+        sandbox.cullet(format!("fsck --salvage {taken}")).exits(1).says("new or empty folder");
+    }
+    let before = contents(&sandbox.store());
+    let report = sandbox.cullet("fsck --salvage").arg(new.store()).json();
+    assert_has(
+        &report["salvage"],
+        json!({"lost": [], "whole": ["air"], "roots_may_be_old": false}),
+    );
+    assert!(contents(&sandbox.store()) == before);
+    assert_eq!((new.output("token"), new.report("private list air")), (token, private));
+    for secret in ["signing-key", "token", "vault"] {
+        assert_eq!(new.store().join(secret).metadata().unwrap().permissions().mode() & 0o77, 0);
+    }
+    new.feed("append air -", table(5..6));
+    new.report("gc");
+    assert_eq!(new.output("export air"), table(0..6));
+
+    let mut bytes = read(&log);
+    bytes[..200].fill(0);
+    fs::write(&log, bytes).unwrap();
+    let ran = sandbox.cullet("fsck --salvage worse").exits(3);
+    ran.prints("from byte 0 of").prints("older than its last acknowledged write");
+}
+
+#[test]
+fn a_store_without_its_format_file_is_damaged_and_not_absent() {
+    let (sandbox, new) = (Sandbox::new(), Sandbox::new());
+    sandbox.create("air", table(0..5));
+    fs::remove_file(sandbox.store().join("format")).unwrap();
+    for words in ["list", "init", "create b - --format csv"] {
+        sandbox
+            .cullet(words)
+            .stdin(table(0..1))
+            .exits(3)
+            .says("format is missing")
+            .says("--salvage");
+    }
+    sandbox.cullet("fsck").exits(3).prints("format").says("--salvage");
+    sandbox.cullet("fsck --salvage").arg(new.store()).ok();
+    assert_eq!(new.output("export air"), table(0..5));
+}

@@ -117,7 +117,7 @@ fn an_archive_without_a_name_is_pinned_and_a_bad_one_changes_nothing() {
     for words in ["import -", "import - --name air"] {
         copy.cullet(words).stdin(&altered).exits(3).says("do not match");
         copy.cullet(words).stdin(&archive[..archive.len() - 1]).exits(1).says("CAR");
-        copy.cullet(words).stdin(table(0..9)).exits(1).says("CAR");
+        copy.cullet(words).stdin(table(0..9)).exits(1).says("does not start with a CAR header");
     }
     assert_eq!([copy.report("pin ls"), copy.report("list")], [json!([]), json!([])]);
 

@@ -5,7 +5,7 @@ use axum::extract::State;
 use axum::http::header::LOCATION;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use cullet_store::{Cid, Hash, Store, codec};
+use cullet_store::{Cid, Hash, codec};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -46,12 +46,6 @@ fn created(cid: Cid) -> Response {
     (StatusCode::CREATED, [(LOCATION, location)], Json(Stored { cid })).into_response()
 }
 
-/// A pin on a block whose links cannot be read would promise what collection cannot keep.
-fn store_pinned(store: &Store, hash: Hash, codec: u64, block: &[u8]) -> Result<Cid> {
-    codec::links(codec, block)?;
-    Ok(store.put_pinned(hash, codec, block)?)
-}
-
 /// Store and pin a block of at most 2 MiB
 #[utoipa::path(post, path = "/v1/blocks", tag = "blocks", params(Naming),
     request_body(content(("application/octet-stream"))),
@@ -63,8 +57,8 @@ async fn post_block(
 ) -> Result<Response> {
     let codec = naming.codec.as_deref().map_or(Ok(codec::RAW), codec::from_name)?;
     let hash = naming.hash.map_or(app.store().options().hash, |hash| hash.0);
-    app.commit_once(block.size, move |app| {
-        store_pinned(app.store(), hash, codec, &block.into_bytes()?)
+    app.commit_once(block.size, move |app| -> Result<Cid> {
+        Ok(app.store().put_pinned(hash, codec, &block.into_bytes()?)?)
     })
     .await
     .map(created)
@@ -85,7 +79,7 @@ async fn put_block(
         if hash.cid(cid.codec(), &block).hash() != cid.hash() {
             return Err(cullet_store::Error::Mismatch { cid }.into());
         }
-        store_pinned(app.store(), hash, cid.codec(), &block)
+        Ok::<_, Problem>(app.store().put_pinned(hash, cid.codec(), &block)?)
     })
     .await?;
     Ok(created(cid))

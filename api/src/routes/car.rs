@@ -54,10 +54,12 @@ fn import(store: &Store, archive: &Upload, pin: bool) -> Result<Response> {
 }
 
 fn restore(app: &Shared, archive: &Upload, name: &str) -> Result<Response> {
-    use cullet_store::Error::{Damaged, DamagedFile};
+    use cullet_store::Error::{Damaged, DamagedFile, MissingFile};
     match app.repository.restore(name, archive.reader()?) {
         Ok(restored) => Ok(Json(restored).into_response()),
-        Err(error @ Error::Store(Damaged { .. } | DamagedFile { .. })) => Err(error.into()),
+        Err(error @ Error::Store(Damaged { .. } | DamagedFile { .. } | MissingFile { .. })) => {
+            Err(error.into())
+        }
         // The fault is the archive's, not this store's.
         Err(error) if error.kind() == ErrorKind::Damaged => Err(Problem::bad_request(error)),
         Err(error) => Err(error.into()),

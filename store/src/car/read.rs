@@ -40,7 +40,13 @@ impl<R: Read> Reader<R> {
         let input = BufReader::new(input).take(u64::MAX);
         let mut reader =
             Reader { input, offset: 0, end: None, roots: Vec::new(), block: Vec::new() };
-        let mut header = reader.header()?;
+        let mut header = reader.header().map_err(|error| match error {
+            Error::InvalidCar { .. } => Error::InvalidCar {
+                offset: 0,
+                reason: "it does not start with a CAR header".into(),
+            },
+            other => other,
+        })?;
         if header.version == 2 {
             reader.enter_payload()?;
             header = reader.header()?;
@@ -74,7 +80,7 @@ impl<R: Read> Reader<R> {
         let mut bytes = vec![0; length];
         self.fill(&mut bytes)?;
         serde_ipld_dagcbor::from_slice(&bytes)
-            .map_err(|cause| self.invalid(format!("its header cannot be read ({cause})")))
+            .map_err(|_| self.invalid("its header cannot be read"))
     }
 
     fn enter_payload(&mut self) -> Result<()> {

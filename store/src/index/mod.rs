@@ -203,6 +203,14 @@ pub(crate) fn furthest_checkpoint(directory: &Directory) -> Result<Position> {
     Ok(genuine.map(|span| span.to).max().unwrap_or_default())
 }
 
+/// Where the checkpoints end, with the roots and files as of there. This writes nothing.
+pub(crate) fn checkpointed(
+    directory: &Arc<Directory>,
+) -> Result<(Position, Vec<(String, Bytes)>, Files)> {
+    let view = View::from_runs(directory, chain(directory, &[])?.0);
+    Ok((view.end, view.listing("")()?, view.files))
+}
+
 fn spans(directory: &Directory) -> Result<Vec<Span>> {
     Ok(directory.list(INDEX)?.iter().filter_map(|name| Span::parse(name)).collect())
 }
@@ -247,11 +255,7 @@ fn load(
                 let first = first_position(directory)?;
                 if first <= reader.position() {
                     let path = directory.segment_path(reader.position().segment);
-                    return Err(Error::DamagedFile {
-                        path,
-                        offset: 0,
-                        reason: "the file is missing",
-                    });
+                    return Err(Error::MissingFile { path });
                 }
                 (start, rebuilding) = (first, true);
             }

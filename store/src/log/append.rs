@@ -62,11 +62,15 @@ impl Appender {
         }
         if end > self.known_size {
             let step = u64::from(directory.sizes.prewritten);
-            let size =
-                if last || bytes.len() as u64 > step { end } else { end.next_multiple_of(step) };
+            // A commit that frees space takes no more of it than it must.
+            let frees = |change: &Change| matches!(change, Change::DropPack(_) | Change::Floor(_));
+            let exact = last || bytes.len() as u64 > step || frame.changes.iter().any(frees);
             let from = self.known_size.max(start.offset.into());
-            file.write(&vec![0; (size - from) as usize], from)?;
-            self.known_size = size;
+            let claim = |size| file.write(&vec![0; (size - from) as usize], from).map(|()| size);
+            self.known_size = match claim(if exact { end } else { end.next_multiple_of(step) }) {
+                Err(error) if error.is_no_room() && !exact => claim(end),
+                claimed => claimed,
+            }?;
         }
         self.make_durable(&file, &frame, &bytes)?;
         Ok(frame)

@@ -69,8 +69,8 @@ pub(crate) fn restate(
     Ok(files)
 }
 
-/// Writes the base that stands for all of the log before `segment`, and returns its size.
-pub(crate) fn write_base(directory: &Arc<Directory>, segment: u32) -> Result<u64> {
+/// Writes the base that stands for all of the log before `segment`.
+pub(crate) fn write_base(directory: &Arc<Directory>, segment: u32) -> Result<()> {
     let mut end = Position::start_of(segment - 1);
     directory.publish(LOG, &FileId::segment(end.segment).name(), Mode::Create, |file| {
         let mut pending = Vec::new();
@@ -95,6 +95,5 @@ pub(crate) fn write_base(directory: &Arc<Directory>, segment: u32) -> Result<u64
             add(Change::Root(name, Some(value)))
         })?;
         files.as_changes().chain([Change::EndSegment]).try_for_each(add)
-    })?;
-    Ok(end.offset.into())
+    })
 }

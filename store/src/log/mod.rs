@@ -8,6 +8,7 @@ mod append;
 mod base;
 mod frame;
 mod read;
+pub(crate) mod rescue;
 
 pub(crate) use append::Appender;
 pub(crate) use base::{first_position, restate, write_base};

@@ -6,13 +6,13 @@ use bytes::Bytes;
 
 use super::relocate::{Contents, Relocation};
 use super::{LOCK, Marks, References};
-use crate::directory::LOG;
+use crate::directory::{INDEX, LOG};
 use crate::hash::Key;
-use crate::index::Need;
+use crate::index::{Files, Need};
 use crate::log::{Change, Position, Reader, Stored, restate};
 use crate::place::FileId;
 use crate::record::HEADER;
-use crate::{Pin, Result, Store, pin};
+use crate::{Error, Pin, Result, Store, pin};
 
 /// What a collection did or, in a dry run, would do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,7 +22,24 @@ pub struct GcReport {
     /// Blocks that nothing refers to, and spare or damaged copies of the others.
     pub removed_blocks: u64,
     /// The size of the files removed, less that of the files written. A dry run estimates it.
-    pub freed_bytes: u64,
+    pub freed_bytes: i64,
+}
+
+/// The files that a collection will rewrite.
+#[derive(Default)]
+struct Plan {
+    /// Each with the bytes that stay, fewest first.
+    packs: Vec<(i64, FileId)>,
+    log: bool,
+    /// The free space that the copying needs, at most.
+    room: u64,
+    report: GcReport,
+}
+
+impl Plan {
+    fn is_empty(&self) -> bool {
+        self.packs.is_empty() && !self.log
+    }
 }
 
 /// Marks that can be brought up to date with the log.
@@ -126,6 +143,47 @@ impl Liveness<'_> {
         }
         Ok(false)
     }
+
+    fn plan(&self, files: &Files, start: Position, base_size: i64) -> Result<Plan> {
+        let (shared, mut plan) = (&self.store.0, Plan::default());
+        let (small, mut merged, mut from_log) = (shared.small_packs(files), Vec::new(), base_size);
+        let segments = shared.segments_below(start.next_segment().segment);
+        for &id in files.packs.keys().chain(&segments) {
+            let mut contents = shared.contents(id)?;
+            if self.may_hide_something(id, &contents)? {
+                continue;
+            }
+            let needed = self.take_needed(id, &mut contents.records)?;
+            let bytes: i64 =
+                needed.iter().map(|(header, _)| i64::from(header.length()) + HEADER as i64).sum();
+            plan.report.kept_blocks += needed.len() as u64;
+            plan.report.removed_blocks += contents.records.len() as u64;
+            if id.as_segment().is_some() {
+                from_log += bytes;
+                plan.log |= !contents.records.is_empty();
+            } else if !contents.records.is_empty() || !contents.sound {
+                plan.packs.push((bytes, id));
+            } else if small.len() > 1 && small.contains(&id) {
+                merged.push((bytes, id));
+            }
+        }
+        // Merging frees nothing, so it only goes along with copying that does.
+        if plan.log || plan.packs.iter().any(|(bytes, _)| *bytes > 0) {
+            plan.packs.extend(merged);
+        }
+        plan.packs.sort_unstable();
+        let sizes = shared.directory.sizes;
+        for (bytes, id) in &plan.packs {
+            plan.report.freed_bytes += shared.size_of(*id)? as i64 - bytes;
+            plan.room = (plan.room + *bytes as u64).min(2 * u64::from(sizes.pack));
+        }
+        if plan.log {
+            plan.report.freed_bytes += shared.folder_size(LOG)? - from_log;
+            plan.room += from_log as u64;
+        }
+        plan.room += u64::from(sizes.prewritten);
+        Ok(plan)
+    }
 }
 
 /// Rewrites files in rounds of about one pack, so that it needs little free space.
@@ -139,6 +197,39 @@ struct Sweep<'a> {
 }
 
 impl Sweep<'_> {
+    fn run(&mut self, plan: &Plan, start: Position) -> Result<()> {
+        let (store, mut copying) = (self.live.store, false);
+        let shared = &store.0;
+        for &(bytes, id) in &plan.packs {
+            // Packs with nothing to keep go in a round of their own, which needs no room.
+            if self.is_round_full() || bytes > 0 && !std::mem::replace(&mut copying, true) {
+                self.end_round()?;
+            }
+            let contents = shared.contents(id)?;
+            self.round.drop_pack(id);
+            self.empty(id, contents.records)?;
+        }
+        if plan.log {
+            if !copying {
+                self.end_round()?;
+            }
+            let floor = store.end_segment(start)?;
+            self.round.raise_floor(floor);
+            for id in shared.segments_below(floor) {
+                self.empty(id, shared.contents(id)?.records)?;
+            }
+        }
+        if !plan.is_empty() {
+            self.end_round()?;
+            // A store that does without an index is not given one. An index is disposable, so a
+            // failure to shrink it is not a failure to collect.
+            if shared.folder_size(INDEX)? > 0 {
+                let _ = shared.index.checkpoint(Need::Whole);
+            }
+        }
+        shared.remove_old_segments()
+    }
+
     fn empty(&mut self, file: FileId, mut records: Vec<Stored>) -> Result<()> {
         self.round.copy(file, &self.live.take_needed(file, &mut records)?)?;
         self.left.push((file, records));
@@ -179,7 +270,7 @@ impl Store {
         let (shared, directory) = (&*self.0, &self.0.directory);
         let _lock = directory.lock(LOCK)?;
         // These go first because they make room on a full disk, and no mark can depend on them.
-        let mut freed = shared.remove_leftovers(dry_run)?;
+        let leftovers = shared.remove_leftovers(dry_run)?;
         let turn = shared.take_turn(true)?;
         let start = shared.index.view().end;
         drop(turn);
@@ -194,68 +285,29 @@ impl Store {
         })?;
         live.mark()?;
 
-        let (mut report, mut estimate, mut condemned) =
-            (GcReport::default(), -base_size, Vec::new());
-        let small = shared.small_packs(&files);
-        let segments = shared.segments_below(start.next_segment().segment);
-        for &id in files.packs.keys().chain(&segments) {
-            let mut contents = shared.contents(id)?;
-            if live.may_hide_something(id, &contents)? {
-                continue;
-            }
-            let needed = live.take_needed(id, &mut contents.records)?;
-            let bytes: i64 =
-                needed.iter().map(|(header, _)| i64::from(header.length()) + HEADER as i64).sum();
-            report.kept_blocks += needed.len() as u64;
-            report.removed_blocks += contents.records.len() as u64;
-            if id.as_segment().is_some() {
-                estimate -= bytes;
-            } else if !contents.records.is_empty()
-                || !contents.sound
-                || small.len() > 1 && small.contains(&id)
-            {
-                estimate += shared.size_of(id)? as i64 - bytes;
-                condemned.push((bytes, id));
-            }
-        }
-        // The zeros at the end of the log come back in its next segment.
-        let prewritten = i64::from(directory.sizes.prewritten);
+        let plan = live.plan(&files, start, base_size)?;
+        let mut report =
+            GcReport { freed_bytes: leftovers + plan.report.freed_bytes, ..plan.report };
         if dry_run {
-            for id in directory.files_in(LOG)? {
-                estimate += shared.size_of(id)? as i64;
-            }
-            return Ok(GcReport {
-                freed_bytes: (freed + estimate - prewritten).max(0) as u64,
-                ..report
-            });
+            return Ok(report);
         }
 
-        condemned.sort_unstable();
-        let mut sweep =
-            Sweep { live, round: Relocation::new(shared), left: Vec::new(), removed: 0, freed: 0 };
-        let mut copying = false;
-        for (bytes, id) in condemned {
-            // Packs with nothing to keep go in a round of their own, which needs no room.
-            if sweep.is_round_full() || bytes > 0 && !std::mem::replace(&mut copying, true) {
-                sweep.end_round()?;
+        let log_and_index =
+            || Ok::<_, Error>(shared.folder_size(LOG)? + shared.folder_size(INDEX)?);
+        let before = log_and_index()?;
+        let (round, left) = (Relocation::new(shared), Vec::new());
+        let mut sweep = Sweep { live, round, left, removed: 0, freed: leftovers };
+        sweep.run(&plan, start).map_err(|cause| match cause.is_no_room() {
+            true => {
+                let freed = sweep.freed.max(0) as u64;
+                Error::NoRoom { cause: cause.into(), freed, needed: plan.room }
             }
-            let contents = shared.contents(id)?;
-            sweep.round.drop_pack(id);
-            sweep.empty(id, contents.records)?;
-        }
-        if !copying {
-            sweep.end_round()?;
-        }
-        let floor = self.end_segment(start)?;
-        sweep.round.raise_floor(floor);
-        for id in shared.segments_below(floor) {
-            sweep.empty(id, shared.contents(id)?.records)?;
-        }
-        sweep.end_round()?;
-        // The index is disposable, so a failure to shrink it is not a failure to collect.
-        let _ = shared.index.checkpoint(Need::Whole);
-        freed += sweep.freed + shared.remove_old_segments()? - prewritten;
-        Ok(GcReport { removed_blocks: sweep.removed, freed_bytes: freed.max(0) as u64, ..report })
+            false => cause,
+        })?;
+        // Other writers may lengthen the log meanwhile, which a collection that did nothing must not count.
+        let shrunk = before - log_and_index()?;
+        report.freed_bytes = sweep.freed + if plan.is_empty() { shrunk.max(0) } else { shrunk };
+        Ok(GcReport { removed_blocks: sweep.removed, ..report })
     }
 
     /// Ends the segment that `position` is in, unless it has ended, and returns the next one.

@@ -87,7 +87,7 @@ impl Shared {
         relocation.commit(|_| Ok(()))?;
         // Before the old segments go, or the next process would have to replay from the base.
         let _ = self.index.checkpoint(if below.is_some() { Need::Now } else { Need::IfDue });
-        self.remove_old_segments().map(drop)
+        self.remove_old_segments()
     }
 
     /// The segments before `end` whose blocks still belong to the store.
@@ -101,32 +101,42 @@ impl Shared {
         file.map_or(Ok(0), |file| file.size())
     }
 
+    fn folder_size(&self, folder: &str) -> Result<i64> {
+        let mut size = 0;
+        for name in self.directory.list(folder)? {
+            let path = self.directory.path.join(folder).join(name);
+            let file = if_found(self.directory.open_file(path, Mode::Read))?;
+            size += file.map_or(Ok(0), |file| file.size())? as i64;
+        }
+        Ok(size)
+    }
+
     fn remove(&self, id: FileId) -> Result<i64> {
         let size = self.size_of(id)?;
         self.directory.remove(&self.directory.path_of(id))?;
         Ok(size as i64)
     }
 
-    /// Replaces the log below the floor with a base, and returns the bytes that this frees.
-    fn remove_old_segments(&self) -> Result<i64> {
+    /// Replaces the log below the floor with a base.
+    fn remove_old_segments(&self) -> Result<()> {
         let floor = self.index.view().files.floor;
         if floor <= Position::FIRST.segment {
-            return Ok(0);
+            return Ok(());
         }
-        let mut freed = 0;
+        let old =
+            self.directory.files_in(LOG)?.into_iter().filter(|id| *id < FileId::segment(floor - 1));
+        let old: Vec<_> = old.collect();
         if first_position(&self.directory)?.segment < floor - 1 {
-            freed -= write_base(&self.directory, floor)? as i64;
-        } else {
+            write_base(&self.directory, floor)?;
+        } else if !old.is_empty() {
             // Whoever wrote this base may have died before its name was durable.
             self.directory.sync_folder(LOG)?;
         }
-        for id in self.directory.files_in(LOG)? {
-            if id < FileId::segment(floor - 1) {
-                freed += self.remove(id)?;
-            }
+        for id in old {
+            self.directory.remove(&self.directory.path_of(id))?;
         }
         self.directory.close_unless(|id| id >= FileId::segment(floor));
-        Ok(freed)
+        Ok(())
     }
 
     /// Removes the packs that no commit names and no living stage owns, and returns their size.

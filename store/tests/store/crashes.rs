@@ -218,7 +218,12 @@ fn writing_stops_after_a_failed_sync_but_not_after_a_full_disk() {
         Some(std::io::ErrorKind::StorageFull)
     );
     disk.repair();
-    assert!(matches!(set_root(&stage, "b", Some(node)), Err(Error::StageLost)));
+    // Any later user of the stage, such as another thread of an import, hears the first cause.
+    for lost in [set_root(&stage, "b", Some(node)), put_list(&stage, &[]).map(drop)] {
+        let lost = lost.unwrap_err();
+        assert!(matches!(lost, Error::StageLost(_)) && lost.to_string().starts_with("cannot "));
+        assert_eq!(lost.io_kind(), Some(std::io::ErrorKind::StorageFull));
+    }
     save(&store, "b", &[noise(1, 1500)]).unwrap();
 
     let (disk, store) = roomy();

@@ -196,10 +196,21 @@ fn a_missing_file_is_noticed() {
 }
 
 #[test]
+fn a_read_says_that_its_pack_is_missing() {
+    let (disk, blocks) = four_blocks();
+    assert_clean(&disk);
+    let (path, ..) = find_record(&disk, &raw(&blocks[0]));
+    disk.remove(&path).unwrap();
+    let message = open(&disk).get(&raw(&blocks[0])).unwrap_err().to_string();
+    assert!(message.ends_with(&format!("{} is missing", path.display())), "{message}");
+}
+
+#[test]
 fn the_fuzz_targets_run() {
     for seed in 0..20 {
         let bytes = noise(seed, seed as usize * 37);
-        for target in [cullet_store::fuzz::log, cullet_store::fuzz::pack, cullet_store::fuzz::car] {
+        use cullet_store::fuzz::{car, log, pack, unixfs};
+        for target in [log, pack, car, unixfs] {
             assert!(std::panic::catch_unwind(|| target(&bytes)).is_ok());
         }
     }

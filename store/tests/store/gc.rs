@@ -12,11 +12,11 @@ fn leaves(seed: u64) -> Vec<Vec<u8>> {
     (0..10).map(|n| noise(seed * 100 + n, 5000)).collect()
 }
 
-fn stored_bytes(disk: &SimulatedDisk) -> u64 {
-    [files(disk, "log"), files(disk, "packs")]
+fn stored_bytes(disk: &SimulatedDisk) -> i64 {
+    [files(disk, "log"), files(disk, "packs"), files(disk, "index")]
         .concat()
         .iter()
-        .map(|(_, bytes)| bytes.len() as u64)
+        .map(|(_, bytes)| bytes.len() as i64)
         .sum()
 }
 
@@ -38,6 +38,7 @@ fn garbage_goes_and_the_report_says_how_much() {
         assert_eq!((report.kept_blocks, report.removed_blocks), (5, 18));
         assert!(report.freed_bytes.abs_diff(before - stored_bytes(&disk)) < 500, "{report:?}");
     }
+    assert_eq!(done.freed_bytes, before - stored_bytes(&disk));
     assert!(matches!(store.get(&raw(&leaves(2)[0])), Err(Error::Missing { .. })));
     assert_eq!(load(&open(&disk), "a").unwrap(), leaves(1)[..4]);
     assert_eq!(store.gc(&Dags, false).unwrap().removed_blocks, 0);
@@ -98,8 +99,29 @@ fn a_full_disk_can_be_freed() {
     }
     set_root(&store.stage(), "big", None).unwrap();
     // This disk stays full whatever is removed, so only the steps that need no room succeed.
-    assert!(store.gc(&Dags, false).is_err());
+    let stopped = store.gc(&Dags, false);
+    assert!(
+        matches!(stopped, Err(Error::NoRoom { freed: 300_000.., needed: 1.., .. })),
+        "{stopped:?}"
+    );
     assert_eq!(files(&disk, "packs"), []);
+}
+
+#[test]
+fn a_small_store_shrinks_and_with_nothing_to_free_nothing_is_written() {
+    let (disk, store) = roomy();
+    (0..12).for_each(|n| save(&store, "a", &[noise(n, 100)]).unwrap());
+    let before = stored_bytes(&disk);
+    let done = store.gc(&Dags, false).unwrap();
+    assert_eq!((done.removed_blocks, done.freed_bytes), (22, before - stored_bytes(&disk)));
+    assert!(stored_bytes(&disk) < 1000);
+
+    save(&store, "b", &[noise(20, 300_000)]).unwrap();
+    let before = files(&disk, "");
+    disk.fail_at(0, Fault::NoSpace);
+    let done = store.gc(&Dags, false).unwrap();
+    assert_eq!((done.kept_blocks, done.removed_blocks, done.freed_bytes), (4, 0, 0));
+    assert!(files(&disk, "") == before);
 }
 
 #[test]

@@ -9,5 +9,6 @@ mod damage;
 mod deferred;
 mod format;
 mod gc;
+mod salvage;
 mod sharing;
 mod support;

@@ -70,6 +70,7 @@ async fn block_put(
     let (codec, hash) = (codec_or(options.cid_codec, codec::RAW)?, hash_or_default(options.mhtype));
     let (staged, blocks) = stage_each(&app, request, MAX_BLOCK as u64, move |stage, _, block| {
         let block = block.into_bytes()?;
+        codec::check(codec, &block)?;
         Ok((stage.put(hash, codec, &block)?, block.len()))
     })
     .await?;
