@@ -60,11 +60,11 @@ impl Context {
     }
 
     fn open(&self) -> Result<Repository> {
-        Ok(Repository::open(&self.store_path()?)?)
+        Ok(Repository::open(&self.store_path()?)?.with_indexers(cullet_query::indexers()))
     }
 
     fn open_or_init(&self) -> Result<Repository> {
-        Ok(Repository::open_or_init(&self.store_path()?)?)
+        Ok(Repository::open_or_init(&self.store_path()?)?.with_indexers(cullet_query::indexers()))
     }
 }
 

@@ -31,6 +31,7 @@ pub(crate) struct Shared {
 impl Shared {
     pub fn new(repository: Repository, config: Config) -> App {
         repository.store().set_cache_size(config.limits.cache_bytes);
+        let repository = repository.with_indexers(cullet_query::indexers());
         Arc::new(Shared {
             repository: repository.without_compaction_on_write(),
             lanes: Lanes::new(&config.limits),

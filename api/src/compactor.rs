@@ -81,6 +81,9 @@ impl Job {
                     app.changed.notify_waiters();
                     tracing::debug!(dataset = name, version = %written.status.version, "compacted");
                 }
+                for notice in &written.notices {
+                    tracing::warn!(dataset = name, "{notice}");
+                }
                 self.pending.insert(name, written.status.fragments);
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {}

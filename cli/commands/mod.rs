@@ -5,6 +5,7 @@ mod describe;
 mod export;
 mod files;
 mod fsck;
+mod index;
 mod look;
 mod manage;
 mod private;
@@ -64,6 +65,9 @@ pub enum Command {
     Config(manage::Config),
     /// Fold pending fragments into a new version
     Compact(upkeep::Compact),
+    /// Add, list or drop indexes
+    #[command(subcommand)]
+    Index(index::Index),
     /// Check hashes, signatures, authority, indexes and every step of history
     Verify(provenance::Verify),
     /// Write a small file that proves one row, or the absence of a key, to anyone
@@ -120,6 +124,7 @@ impl Command {
             Command::Remove(command) => command.run(context),
             Command::Config(command) => command.run(context),
             Command::Compact(command) => command.run(context),
+            Command::Index(command) => command.run(context),
             Command::Verify(command) => command.run(context),
             Command::Prove(command) => command.run(context),
             Command::Whoami(command) => command.run(context),

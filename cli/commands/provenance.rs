@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, Subcommand};
 use cullet_fragments::{
     Did, Error, Expected, History, Proven, Question, Role, Standing, Verified, VerifiedFile,
-    WriterChange, verify_file,
+    WriterChange, verify_file_with,
 };
 use cullet_store::Cid;
 use indicatif::DecimalBytes;
@@ -46,7 +46,8 @@ impl Verify {
             let reference = self.reference.unwrap_or_default();
             return context.report(&context.open()?.verify(&reference, &expected)?, verified_lines);
         };
-        context.report(&verify_file(files::reader(path)?, &expected)?, |lines, file| match file {
+        let file = verify_file_with(files::reader(path)?, &expected, &cullet_query::indexers())?;
+        context.report(&file, |lines, file| match file {
             VerifiedFile::Archive(verified) => verified_lines(lines, verified),
             VerifiedFile::Proof(proven) => {
                 proven_lines(lines, proven)?;
@@ -301,6 +302,9 @@ pub fn verified_lines(lines: &mut Lines, verified: &Verified) -> io::Result<()> 
             "not replayed",
             format_args!("version {height} rests on the word of {author}"),
         )?;
+    }
+    for index in &verified.unchecked_indexes {
+        lines.field("not checked", format_args!("the index {index}"))?;
     }
     match verified.history {
         History::Shallow => {

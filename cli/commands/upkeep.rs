@@ -67,6 +67,7 @@ impl Compact {
         for name in repository.names()? {
             match compact(&repository, &name) {
                 Ok(written) => {
+                    written.notices.iter().for_each(|text| notice(format_args!("{name}: {text}")));
                     compacted.extend(written.committed.then_some(Compacted { name, written }))
                 }
                 Err(Error::NotFound(_)) => {}

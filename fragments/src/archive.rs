@@ -9,13 +9,14 @@ use crate::block::{Did, Mention, Time, Verifier, Version, mentioned, signed, tag
 use crate::error::{Error, Result, require};
 use crate::head::{Head, Root, Tags};
 use crate::history::{at_cid, dag_roots};
+use crate::index::{Indexers, NamedIndexes};
 use crate::io::{Io, Out, tag_of};
 use crate::private;
 use crate::report::{Status, as_text};
 use crate::repository::Repository;
 use crate::state::State;
 use crate::table::View;
-use crate::verify::{Expected, Exported, Subject, Verified, blame, lacking, verify};
+use crate::verify::{Expected, Exported, Named, Subject, Verified, blame, lacking, verify};
 use crate::write::Effort;
 
 const LINKS_PER_LIST: usize = 8192;
@@ -36,6 +37,8 @@ pub(crate) struct SignedHead {
     pub tip: Option<Cid>,
     pub authority: Cid,
     indexes: Vec<Cid>,
+    #[serde(default, skip_serializing_if = "NamedIndexes::is_empty")]
+    named: NamedIndexes,
     /// The list of private fragments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub private: Option<Cid>,
@@ -72,7 +75,7 @@ impl SignedHead {
         let heights = 1..=io.load::<Version>(&signed.version)?.height;
         require(heights.contains(&signed.floor), cid, "its floor is not a height of its history")?;
         let head = Head::new(signed.version, signed.authority, signed.indexes.clone());
-        let head = Head { private: signed.private, ..head };
+        let head = Head { private: signed.private, named: signed.named.clone(), ..head };
         private::require_not_ahead(io, signed.private, &signed.version)?;
         Ok((Head { tags: signed.tags, copied_from: signed.floor, ..head }, signed.tip))
     }
@@ -135,12 +138,14 @@ impl State {
     pub fn export_car(&self, history: bool, out: &mut (dyn Write + Send)) -> Result<Archived> {
         let repository = &self.repository;
         let stage = repository.store().stage();
-        let signed_head = self
-            .sign_head(Out::new(&stage, self.io().decoded, self.view.table.shape.hash), history)?;
-        let blocks = car::export(&stage, &signed_head, out).map_err(|error| match error {
+        let (named, mut notices) = self.indexes_to_export()?;
+        let staged = Out::new(&stage, self.io().decoded, self.view.table.shape.hash);
+        let signed_head = self.sign_head(staged, history, &named)?;
+        let exported = car::export(&stage, &signed_head, out).map_err(|error| match error {
             cullet_store::Error::Output(error) => Error::Output(error),
             error => error.into(),
-        })?;
+        });
+        let blocks = self.explain(exported)?;
         let keep = |name: &String| {
             repository.update(name, &stage, Effort::Light, |draft| {
                 let prev = draft.head().published;
@@ -151,6 +156,8 @@ impl State {
                 if is_kept
                     || draft.view.table.dataset != self.view.table.dataset
                     || draft.view.floor != self.view.floor
+                    // Nothing has kept a replaced index from `gc` meanwhile.
+                    || named.iter().any(|(name, cid)| draft.head().named.get(name) != Some(cid))
                 {
                     return Ok(());
                 }
@@ -164,18 +171,18 @@ impl State {
         };
         // A full or read-only disk is just when an archive is most wanted.
         let failure = self.name.as_ref().and_then(|name| keep(name).err());
-        let notices = failure.map(|error| {
+        notices.extend(failure.map(|error| {
             format!("the archive is whole, but this store could not keep its signed head: {error}")
-        });
-        Ok(Archived {
-            status: self.status(),
-            signed_head,
-            blocks,
-            notices: notices.into_iter().collect(),
-        })
+        }));
+        Ok(Archived { status: self.status(), signed_head, blocks, notices })
     }
 
-    fn sign_head(&self, out: Out<'_>, history: bool) -> Result<Cid> {
+    pub(crate) fn sign_head(
+        &self,
+        out: Out<'_>,
+        history: bool,
+        named: &NamedIndexes,
+    ) -> Result<Cid> {
         let view = &self.view;
         let floor = if history { view.floor.min(view.height()) } else { view.height() };
         let (mut parts, mut links) = (Vec::new(), Vec::new());
@@ -208,6 +215,7 @@ impl State {
             tip: view.tip.as_ref().map(|tip| tip.cid),
             authority: view.authority,
             indexes: self.indexes.clone(),
+            named: named.clone(),
             private: private::list_until(out, view.private, view.height())?,
             tags: (!tags.states.is_empty()).then(|| out.save(&tags)).transpose()?,
             floor,
@@ -237,14 +245,16 @@ pub(crate) fn verify_archived(
     io: Io<'_>,
     root: &Cid,
     expected: &Expected,
+    indexers: &Indexers,
 ) -> Result<(Head, Option<Cid>, Verified)> {
     let opened = SignedHead::open(io, root);
     let (head, tip) = if is_signed_head(io, root) { blame(root, opened) } else { opened }?;
     let view = blame(root, head.view(io, tip))?;
     let exported_by = io.load::<SignedHead>(root)?.author.clone();
     let exported = Some(&Exported { signed_head: *root, exported_by });
-    let verified =
-        verify(io.blocks, Subject { view: &view, indexes: &head.indexes, exported }, expected)?;
+    let named = Some(Named { fragments: &head.named, indexers, home: None });
+    let subject = Subject { view: &view, indexes: &head.indexes, named, exported };
+    let verified = verify(io.blocks, subject, expected)?;
     blame(root, verify_tags(io, root, &head, &view))?;
     Ok((head, tip, verified))
 }
@@ -263,7 +273,7 @@ fn verify_tags(io: Io<'_>, root: &Cid, head: &Head, view: &View) -> Result<()> {
                 root,
                 "one of its tags names a state that is not the dataset's",
             )?;
-            let subject = Subject { view: &tagged, indexes: &[], exported: None };
+            let subject = Subject { view: &tagged, indexes: &[], named: None, exported: None };
             verify(io.blocks, subject, &Expected::default())?;
         }
     }
@@ -283,8 +293,9 @@ impl Repository {
         };
         let decoded = crate::io::Decoded::default();
         let io = Io { blocks: &stage, decoded: &decoded };
-        let (mut head, tip, verified) = verify_archived(io, &signed_head, &Expected::default())
-            .map_err(|error| lacking(&signed_head, error))?;
+        let (mut head, tip, verified) =
+            verify_archived(io, &signed_head, &Expected::default(), &self.indexers)
+                .map_err(|error| lacking(&signed_head, error))?;
         let out = Out::new(&stage, &decoded, cullet_store::Hash::of(&head.version)?);
         head.published =
             Some(out.save(&Published { tag: PublishedTag::V1, head: signed_head, prev: None })?);
@@ -304,6 +315,8 @@ impl Repository {
             name: None,
             view: head.view(self.io(), tip)?,
             indexes: head.indexes,
+            // Anyone may sign a head, and nothing has verified this one.
+            named: NamedIndexes::new(),
         })
     }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::block::{Authority, IndexFragment, IndexKind, Mention, Time, mentioned, tag};
 use crate::error::{Error, Result};
+use crate::index::NamedIndexes;
 use crate::io::{Io, encode};
 use crate::limits::MAX_NAME_BYTES;
 use crate::table::{KeyIndex, Table, View};
@@ -67,6 +68,9 @@ pub(crate) struct Head {
     pub authority: Cid,
     /// The version's index fragments.
     pub indexes: Vec<Cid>,
+    /// The named indexes, each of this version or an earlier one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub named: NamedIndexes,
     /// The list of the dataset's private fragments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub private: Option<Cid>,
@@ -88,6 +92,7 @@ impl Head {
             version,
             authority,
             indexes,
+            named: NamedIndexes::new(),
             private: None,
             policy,
             tags: None,
@@ -188,7 +193,7 @@ impl Entry {
         let Some((_, since)) = self.root.1 else { return false };
         let policy = self.head.policy;
         self.view.pending_count() >= policy.fragments
-            || self.view.tally().bytes.saturating_sub(self.view.table.tally.bytes) >= policy.bytes
+            || self.view.pending_bytes() >= policy.bytes
             || since <= Time::now().minus(Duration::from_secs(policy.seconds))
     }
 }

@@ -97,6 +97,12 @@ impl Repository {
         Ok(self.load_key(self.newest_key()?.number.saturating_add(1))?.signer.did.clone())
     }
 
+    /// False too if the key files cannot be read. It makes no key.
+    pub(crate) fn holds_key_of(&self, did: &Did) -> bool {
+        self.store().path().join(KEY_FILE).exists()
+            && self.dids().is_ok_and(|own| own.contains(did))
+    }
+
     /// Every key that this store holds, oldest first. The last is [`did`](Self::did).
     pub fn dids(&self) -> Result<Vec<Did>> {
         self.newest_key()?;

@@ -28,6 +28,7 @@ mod export;
 mod feed;
 mod head;
 mod history;
+pub mod index;
 mod io;
 mod keyring;
 pub mod limits;
@@ -64,6 +65,7 @@ pub use state::{Found, State};
 pub use upkeep::{Checked, Touched};
 pub use verify::{
     Expected, Exported, History, Standing, Unreplayed, Verified, VerifiedFile, verify_file,
+    verify_file_with,
 };
 pub use write::{
     CreateOptions, Keep, Left, Pruned, REMOVAL_GRACE, Removed, Role, Rotated, SchemaChange,

@@ -4,6 +4,12 @@
 pub const MAX_NAME_BYTES: usize = 200;
 /// The longest commit message, in bytes.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 10;
+/// The most indexes that may be added to one dataset.
+pub const MAX_INDEXES: usize = 64;
+/// The longest condition of a view, in bytes.
+pub const MAX_FILTER_BYTES: usize = 64 << 10;
+/// The longest key that a sorted index stores, in bytes.
+pub const MAX_SORT_KEY_BYTES: usize = 64 << 10;
 
 /// Pending edits are held in memory. A write with more than this many, or of more than this size,
 /// becomes several fragments with compactions between them, still in one commit.

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use crate::block::Did;
 use crate::error::{Error, Result};
 use crate::head::{DATASETS, Entry, root_name};
+use crate::index::Indexers;
 use crate::io::{Decoded, Io};
 use crate::keyring::Keyring;
 
@@ -29,6 +30,7 @@ pub struct Repository {
     store: Store,
     pub(crate) shared: Arc<Shared>,
     pub(crate) compacts_on_write: bool,
+    pub(crate) indexers: Indexers,
 }
 
 pub(crate) fn fill_randomly(bytes: &mut [u8]) -> Result<()> {
@@ -48,7 +50,12 @@ impl From<Store> for Repository {
             keys: Keyring::default(),
             compacting: Mutex::default(),
         };
-        Repository { store, shared: Arc::new(shared), compacts_on_write: true }
+        Repository {
+            store,
+            shared: Arc::new(shared),
+            compacts_on_write: true,
+            indexers: Indexers::default(),
+        }
     }
 }
 
@@ -82,6 +89,11 @@ impl Repository {
     /// [`compact_if_due`](Self::compact_if_due) as a job.
     pub fn without_compaction_on_write(self) -> Self {
         Repository { compacts_on_write: false, ..self }
+    }
+
+    /// A handle that builds, brings forward and verifies these kinds of named index.
+    pub fn with_indexers(self, indexers: Indexers) -> Self {
+        Repository { indexers, ..self }
     }
 
     /// The blocks beneath the datasets.

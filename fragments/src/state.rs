@@ -6,6 +6,7 @@ use serde_json::value::RawValue;
 use crate::block::Meta;
 use crate::body::{Piece, RecordReader};
 use crate::error::{Error, Result};
+use crate::index::NamedIndexes;
 use crate::io::Io;
 use crate::report::{Description, Status};
 use crate::repository::Repository;
@@ -21,6 +22,8 @@ pub struct State {
     pub(crate) view: View,
     /// The signed index fragments of its version, where they are known.
     pub(crate) indexes: Vec<Cid>,
+    /// The named indexes of its dataset's head.
+    pub(crate) named: NamedIndexes,
 }
 
 /// A row that was found by its key.
@@ -64,8 +67,7 @@ impl State {
 
     /// About how many bytes [`export`](Self::export) writes in its own format.
     pub fn size_hint(&self) -> u64 {
-        let pending = self.view.tally().bytes.saturating_sub(self.view.table.tally.bytes);
-        self.view.table.body.own.summary.bytes.saturating_add(pending)
+        self.view.table.body.own.summary.bytes.saturating_add(self.view.pending_bytes())
     }
 
     /// All that it says about itself.

@@ -10,8 +10,14 @@ mod parquet;
 use std::io::Write;
 use std::ops::Range;
 
+use cullet_fragments::index::Indexers;
 use cullet_fragments::rows::{Format, Input};
 use cullet_fragments::{Result, State};
+
+/// Every kind of named index that this build can make and check.
+pub fn indexers() -> Indexers {
+    Indexers::default()
+}
 
 /// `input`, made readable in every format of this build.
 pub fn readable(input: Input<'_>) -> Input<'_> {

@@ -6,6 +6,7 @@ use serde_bytes::ByteArray;
 
 use super::signing::Signature;
 use super::{Did, Mention, Tally, Time, signed, tag};
+use crate::index::Kind;
 
 tag!(FragmentTag = "cullet/fragment/1");
 tag!(IndexTag = "cullet/index/1");
@@ -66,6 +67,9 @@ pub(crate) enum IndexKind {
     Offset,
     /// Key, or whole row where there is no key, to row id.
     Key,
+    /// One that a user or a query added, which no version mentions.
+    #[serde(untagged)]
+    Named(Kind),
 }
 
 /// An index of one version.

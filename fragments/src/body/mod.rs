@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use cut::{Cutter, Leaf};
 pub(crate) use join::join;
-pub(crate) use read::{Piece, RecordReader, scan};
+pub(crate) use read::{Piece, PieceReader, RecordReader, scan};
 pub(crate) use write::{BodyWriter, ParallelWriter};
 
 use crate::block::{Mention, tag};

@@ -33,7 +33,12 @@ fn read_leaf(io: Io<'_>, leaf: &Entry<Extent>, out: &mut Vec<u8>) -> Result<()> 
 pub(super) struct LeafReader<'a> {
     io: Io<'a>,
     layout: &'a Layout,
-    held: Option<Cid>,
+    held: Held,
+}
+
+#[derive(Default)]
+struct Held {
+    cid: Option<Cid>,
     bytes: Vec<u8>,
     /// Empty until needed.
     ends: Vec<u32>,
@@ -41,19 +46,19 @@ pub(super) struct LeafReader<'a> {
 
 impl<'a> LeafReader<'a> {
     pub fn new(io: Io<'a>, layout: &'a Layout) -> Self {
-        LeafReader { io, layout, held: None, bytes: Vec::new(), ends: Vec::new() }
+        LeafReader { io, layout, held: Held::default() }
     }
 
     /// Whether the leaf had to be read.
     fn load(&mut self, leaf: &Entry<Extent>) -> Result<bool> {
-        if self.held == Some(leaf.cid) {
+        if self.held.cid == Some(leaf.cid) {
             return Ok(false);
         }
-        self.held = None;
-        self.bytes.clear();
-        self.ends.clear();
-        read_leaf(self.io, leaf, &mut self.bytes)?;
-        self.held = Some(leaf.cid);
+        self.held.cid = None;
+        self.held.bytes.clear();
+        self.held.ends.clear();
+        read_leaf(self.io, leaf, &mut self.held.bytes)?;
+        self.held.cid = Some(leaf.cid);
         Ok(true)
     }
 
@@ -64,24 +69,45 @@ impl<'a> LeafReader<'a> {
         records: Range<u64>,
     ) -> Result<(&[u8], &[u32])> {
         self.load(leaf)?;
-        if self.ends.is_empty() {
+        if self.held.ends.is_empty() {
             // A lone record may be the tail of a long row, which cannot be scanned by itself.
             match leaf.summary.records {
-                1 => self.ends.push(self.bytes.len() as u32),
-                _ => self.layout.row_ends(&self.bytes, &mut self.ends),
+                1 => self.held.ends.push(self.held.bytes.len() as u32),
+                _ => self.layout.row_ends(&self.held.bytes, &mut self.held.ends),
             }
         }
-        require(self.ends.len() as u64 == leaf.summary.records, &leaf.cid, MISCOUNTED)?;
-        let (before, ends) = self.ends[..records.end as usize].split_at(records.start as usize);
+        require(self.held.ends.len() as u64 == leaf.summary.records, &leaf.cid, MISCOUNTED)?;
+        let (before, ends) =
+            self.held.ends[..records.end as usize].split_at(records.start as usize);
         let offset = |ends: &[u32]| ends.last().map_or(0, |end| *end as usize);
-        Ok((&self.bytes[offset(before)..offset(ends)], ends))
+        Ok((&self.held.bytes[offset(before)..offset(ends)], ends))
+    }
+
+    /// Appends the wanted records of each of `leaves` to `out`.
+    fn append(
+        &mut self,
+        leaves: Vec<(Entry<Extent>, Range<u64>)>,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        for (leaf, wanted) in leaves {
+            if wanted.end - wanted.start == leaf.summary.records
+                || self.layout.format == RowFormat::Bytes
+            {
+                read_leaf(self.io, &leaf, out)?;
+            } else {
+                out.extend_from_slice(self.records(&leaf, wanted)?.0);
+            }
+        }
+        Ok(())
     }
 
     fn record(&mut self, leaf: &Entry<Extent>, record: u64) -> Result<&[u8]> {
         // Finding one record is quicker than finding all, which pays only on a second visit.
         if self.load(leaf)? && leaf.summary.records > 1 {
-            let range = self.layout.nth_row(&self.bytes, record as usize);
-            return Ok(&self.bytes[range.ok_or_else(|| Error::invalid(&leaf.cid, MISCOUNTED))?]);
+            let range = self.layout.nth_row(&self.held.bytes, record as usize);
+            return Ok(
+                &self.held.bytes[range.ok_or_else(|| Error::invalid(&leaf.cid, MISCOUNTED))?]
+            );
         }
         Ok(self.records(leaf, record..record + 1)?.0)
     }
@@ -132,17 +158,16 @@ struct Job {
 }
 
 /// Deals the leaves of some pieces into jobs, never parting a long row.
-struct Dealer<'a> {
-    io: Io<'a>,
-    pieces: &'a [Piece],
+#[derive(Default)]
+struct Dealer {
     piece: usize,
     walk: Option<Walk<Extent>>,
 }
 
-impl Dealer<'_> {
-    fn next(&mut self) -> Result<Option<Job>> {
+impl Dealer {
+    fn next(&mut self, io: Io<'_>, pieces: &[Piece]) -> Result<Option<Job>> {
         let mut job = Job { piece: self.piece, offset: 0, leaves: Vec::new() };
-        let (body, wanted) = match self.pieces.get(self.piece) {
+        let (body, wanted) = match pieces.get(self.piece) {
             None => return Ok(None),
             Some(Piece::Stored(body, wanted)) if !wanted.is_empty() => (body, wanted),
             Some(_) => {
@@ -152,12 +177,12 @@ impl Dealer<'_> {
         };
         let mut walk = match self.walk.take() {
             Some(walk) => walk,
-            None => Walk::seek_start(self.io, body, wanted.start)?,
+            None => Walk::seek_start(io, body, wanted.start)?,
         };
         let mut bytes = 0u64;
         loop {
             let short = || Error::invalid(&body.own.cid, "the body has fewer records than claimed");
-            let stop = walk.leaf(self.io)?.ok_or_else(short)?;
+            let stop = walk.leaf(io)?.ok_or_else(short)?;
             let (first, end) = (wanted.start.max(stop.items.start), wanted.end.min(stop.items.end));
             if job.leaves.is_empty() {
                 job.offset = first - wanted.start;
@@ -182,6 +207,36 @@ impl Dealer<'_> {
     }
 }
 
+/// Reads and checks pieces on one thread. It borrows nothing, so it can be handed to another.
+pub(crate) struct PieceReader {
+    pieces: Vec<Piece>,
+    dealer: Dealer,
+    held: Held,
+    chunk: Vec<u8>,
+}
+
+impl PieceReader {
+    pub fn new(pieces: Vec<Piece>) -> Self {
+        PieceReader { pieces, dealer: Dealer::default(), held: Held::default(), chunk: Vec::new() }
+    }
+
+    /// The next whole records, unless there are none.
+    pub fn next(&mut self, io: Io<'_>, layout: &Layout) -> Result<Option<&[u8]>> {
+        let mut reader = LeafReader { io, layout, held: std::mem::take(&mut self.held) };
+        self.chunk.clear();
+        while (self.chunk.len() as u64) < CHUNK_BYTES / 4
+            && let Some(job) = self.dealer.next(io, &self.pieces)?
+        {
+            match &self.pieces[job.piece] {
+                Piece::Loose(records) => self.chunk.extend_from_slice(records),
+                Piece::Stored(..) => reader.append(job.leaves, &mut self.chunk)?,
+            }
+        }
+        self.held = reader.held;
+        Ok(Some(self.chunk.as_slice()).filter(|chunk| !chunk.is_empty()))
+    }
+}
+
 #[derive(Default)]
 struct Buffers {
     bytes: Vec<u8>,
@@ -196,20 +251,12 @@ pub(crate) fn scan(
     pieces: &[Piece],
     each: impl Fn(Chunk<'_>, &mut Turn<'_>) -> Result<()> + Sync,
 ) -> Result<()> {
-    let mut dealer = Dealer { io, pieces, piece: 0, walk: None };
+    let mut dealer = Dealer::default();
     parallel::run(
-        |_| dealer.next(),
+        |_| dealer.next(io, pieces),
         |Buffers { bytes, ends, output }, Job { piece, offset, leaves }, turn| {
             bytes.clear();
-            for (leaf, wanted) in leaves {
-                if wanted.end - wanted.start == leaf.summary.records
-                    || layout.format == RowFormat::Bytes
-                {
-                    read_leaf(io, &leaf, bytes)?;
-                } else {
-                    bytes.extend_from_slice(LeafReader::new(io, layout).records(&leaf, wanted)?.0);
-                }
-            }
+            LeafReader::new(io, layout).append(leaves, bytes)?;
             let bytes = match &pieces[piece] {
                 Piece::Loose(records) => records,
                 Piece::Stored(..) => bytes.as_slice(),

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::ColumnChange;
 use crate::error::{Error, Result};
 use crate::io::Io;
-use crate::table::{Matching, Shared, Side, Table, match_rows, row_place, shared_rows};
+use crate::table::{Matching, Side, Table, match_rows, row_place, shared_rows};
 
 pub(super) struct Alignment<'a> {
     old: &'a Table,
@@ -85,13 +85,10 @@ impl<'a> Alignment<'a> {
         let locators = [self.old.lineage.locator(io)?, self.new.lineage.locator(io)?];
         let mut shared = Vec::new();
         if self.is_in_place {
-            for run in shared_rows(io, &self.old.body, &self.new.body, shape.header_records())? {
-                // Identical rows can fill equal leaves and yet be other rows.
-                let Shared { old, new, rows } = run;
-                if !by_id || locators[0].runs(old, rows)? == locators[1].runs(new, rows)? {
-                    shared.push(run);
-                }
-            }
+            shared = shared_rows(io, &self.old.body, &self.new.body, shape.header_records())?;
+        }
+        if by_id {
+            shared = self.old.keep_same_ids(io, self.new, shared)?;
         }
         let describers = [0, 1].map(|side| {
             let locator = &locators[side];

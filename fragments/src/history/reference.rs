@@ -169,6 +169,11 @@ impl Repository {
         }
     }
 
+    /// The present state of the dataset `name`, which is no other kind of reference.
+    pub(crate) fn head_state(&self, name: &str) -> Result<State> {
+        self.named_state(name.to_owned(), None)
+    }
+
     fn named_state(&self, name: String, selector: Option<&Selector>) -> Result<State> {
         let entry = self.entry(&name)?;
         let view = selector
@@ -180,7 +185,13 @@ impl Repository {
         } else {
             Vec::new()
         };
-        Ok(State { repository: self.clone(), name: Some(name), view, indexes })
+        Ok(State {
+            repository: self.clone(),
+            name: Some(name),
+            view,
+            indexes,
+            named: entry.head.named.clone(),
+        })
     }
 
     fn bare_state(&self, cid: &Cid) -> Result<State> {
@@ -209,9 +220,13 @@ impl Repository {
         }
         match (View::open(io, &version, tip, authority, entry.floor), refusal) {
             (Err(Error::Store(cullet_store::Error::Missing { .. })), Some(refusal)) => Err(refusal),
-            (view, _) => {
-                Ok(State { repository: self.clone(), name: None, view: view?, indexes: Vec::new() })
-            }
+            (view, _) => Ok(State {
+                repository: self.clone(),
+                name: None,
+                view: view?,
+                indexes: Vec::new(),
+                named: Default::default(),
+            }),
         }
     }
 }

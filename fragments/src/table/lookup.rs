@@ -86,6 +86,12 @@ impl<'a> Lookup<'a> {
         place.map(|place| self.read(id, place)).transpose()
     }
 
+    /// The number of the row `id`, if it is live. The row is not read.
+    pub fn position_of_id(&mut self, id: u64) -> Result<Option<u64>> {
+        let place = self.pending.place_of(self.table, &mut self.locator, id)?;
+        Ok(place.map(|place| self.pending.position_of(place)))
+    }
+
     /// `position` is that of a live row.
     pub fn by_position(&mut self, position: u64) -> Result<Live> {
         let place = self.pending.place_at(position);

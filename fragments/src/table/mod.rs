@@ -8,6 +8,7 @@ mod pending;
 mod shape;
 mod view;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use cullet_store::Cid;
@@ -106,6 +107,30 @@ impl Table {
     /// The stored rows, without the header.
     pub fn all_rows(&self) -> Piece {
         Piece::Stored(self.body.clone(), self.shape.header_records()..self.body.count())
+    }
+
+    /// The stored rows at `positions`.
+    pub fn rows_at(&self, positions: Range<u64>) -> Piece {
+        let header = self.shape.header_records();
+        Piece::Stored(self.body.clone(), positions.start + header..positions.end + header)
+    }
+
+    /// Those of `shared` whose rows have the same ids here and in `new`. Identical rows can fill
+    /// equal leaves and yet be other rows.
+    pub fn keep_same_ids(
+        &self,
+        io: Io<'_>,
+        new: &Table,
+        shared: Vec<Shared>,
+    ) -> Result<Vec<Shared>> {
+        let (before, after) = (self.lineage.locator(io)?, new.lineage.locator(io)?);
+        let mut kept = Vec::new();
+        for run in shared {
+            if before.runs(run.old, run.rows)? == after.runs(run.new, run.rows)? {
+                kept.push(run);
+            }
+        }
+        Ok(kept)
     }
 
     /// Hands `each` the rows in chunks, on all cores.

@@ -273,8 +273,29 @@ impl Pending {
     }
 
     pub(super) fn position_of(&self, place: u64) -> u64 {
-        let before = (0..).zip(&self.removals).take_while(|(index, after)| *after + index < place);
-        place - before.count() as u64
+        // The removal at each index was of the place `removals[index] + index`.
+        let (mut before, mut end) = (0, self.removals.len());
+        while before < end {
+            let index = before.midpoint(end);
+            if self.removals[index] + (index as u64) < place {
+                before = index + 1;
+            } else {
+                end = index;
+            }
+        }
+        place - before as u64
+    }
+
+    /// The edited rows among `places`, in order: the place, the id, and the row unless it is gone.
+    pub fn edits(&self, places: Range<u64>) -> impl Iterator<Item = (u64, u64, Option<&Bytes>)> {
+        self.replaced.range(places).map(|(place, (id, row))| (*place, *id, row.as_ref()))
+    }
+
+    /// The ids of the added rows that are live. They are the last rows, in this order.
+    pub fn live_added(&self, table: &Table) -> impl Iterator<Item = u64> {
+        let Tally { rows, ids, .. } = table.tally;
+        (ids..self.tally.ids)
+            .filter(move |id| !matches!(self.replaced.get(&(rows + id - ids)), Some((_, None))))
     }
 
     /// The hash of the rows that a pending fragment wrote under a retry id.
@@ -316,9 +337,7 @@ impl Pending {
     fn as_they_arrived(&self, table: &Table, places: Range<u64>, pieces: &mut Joiner) {
         let Tally { rows, ids, .. } = table.tally;
         if places.start < places.end.min(rows) {
-            let header = table.shape.header_records();
-            let records = places.start + header..places.end.min(rows) + header;
-            pieces.push(Piece::Stored(table.body.clone(), records));
+            pieces.push(table.rows_at(places.start..places.end.min(rows)));
         }
         let [first, end] = [places.start, places.end].map(|place| ids + place.saturating_sub(rows));
         let skipped = self.added.partition_point(|added| added.first_id + added.count <= first);

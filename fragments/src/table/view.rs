@@ -138,6 +138,10 @@ impl View {
         self.tally().number - self.table.tally.number
     }
 
+    pub fn pending_bytes(&self) -> u64 {
+        self.tally().bytes.saturating_sub(self.table.tally.bytes)
+    }
+
     /// The pending fragments, newest first.
     pub fn pending_links<'a>(&self, io: Io<'a>) -> impl Iterator<Item = Result<Link>> + use<'a> {
         chain_back(io, self.chain_end(), self.tally().number, self.table.tally.number)
@@ -178,9 +182,7 @@ impl View {
         let stored = self.table.tally;
         if self.tally().edits == stored.edits && positions.end <= stored.rows {
             // Appends cannot have touched these rows, so the chain is not even read.
-            let header = self.table.shape.header_records();
-            let records = positions.start + header..positions.end + header;
-            return Ok(vec![Piece::Stored(self.table.body.clone(), records)]);
+            return Ok(vec![self.table.rows_at(positions)]);
         }
         Ok(self.pending(io)?.pieces(&self.table, positions))
     }

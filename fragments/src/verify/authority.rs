@@ -87,7 +87,7 @@ impl Chain {
     }
 
     /// The place of the entry that the block `cid` cites, if that lets `author` write.
-    fn cited(&self, cid: &Cid, entry: &Cid, author: &Did) -> Result<usize> {
+    pub(super) fn cited(&self, cid: &Cid, entry: &Cid, author: &Did) -> Result<usize> {
         let foreign =
             || Error::invalid(cid, "it cites an authority entry that is not this dataset's");
         let place = *self.places.get(entry).ok_or_else(foreign)?;

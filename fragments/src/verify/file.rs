@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::{Expected, Verified, blame};
 use crate::archive::verify_archived;
 use crate::error::{Error, Result};
+use crate::index::Indexers;
 use crate::io::{Decoded, Io, Sink, tag_of};
 use crate::private::Disclosed;
 use crate::proof::{self, Proven};
@@ -48,19 +49,28 @@ fn spool(file: impl Read, blocks: &Scratch<'_>) -> Result<Vec<Cid>> {
 }
 
 /// Checks an archive, a proof or a disclosure from its own blocks alone. Past 32 MiB, they wait in
-/// a temporary file.
-pub fn verify_file(mut file: impl Read, expected: &Expected) -> Result<VerifiedFile> {
+/// a temporary file. Named indexes are reported as unchecked.
+pub fn verify_file(file: impl Read, expected: &Expected) -> Result<VerifiedFile> {
+    verify_file_with(file, expected, &Indexers::default())
+}
+
+/// As [`verify_file`], and compares these kinds of named index with the rows.
+pub fn verify_file_with(
+    mut file: impl Read,
+    expected: &Expected,
+    indexers: &Indexers,
+) -> Result<VerifiedFile> {
     let mut start = Vec::new();
     let magic = (&mut file).take(Disclosed::MAGIC.len() as u64).read_to_end(&mut start);
     magic.map_err(cullet_store::Error::Input)?;
     let file = start.as_slice().chain(file);
     if start != Disclosed::MAGIC {
-        return verify_car(file, expected);
+        return verify_car(file, expected, indexers);
     }
     Ok(VerifiedFile::Disclosure(Box::new(Disclosed::check(file, expected)?)))
 }
 
-fn verify_car(file: impl Read, expected: &Expected) -> Result<VerifiedFile> {
+fn verify_car(file: impl Read, expected: &Expected, indexers: &Indexers) -> Result<VerifiedFile> {
     let (blocks, decoded) = (Scratch::over(&NoBlocks), Decoded::default());
     let roots = spool(file, &blocks).map_err(|error| match error {
         Error::Store(cullet_store::Error::Input(_)) | Error::Temporary(_) => error,
@@ -72,7 +82,7 @@ fn verify_car(file: impl Read, expected: &Expected) -> Result<VerifiedFile> {
     let io = Io { blocks: &blocks, decoded: &decoded };
     let check = || match blame(&root, io.read(&root).map(|block| tag_of(&block)))?.as_deref() {
         Some("cullet/head/1") => {
-            Ok(VerifiedFile::Archive(Box::new(verify_archived(io, &root, expected)?.2)))
+            Ok(VerifiedFile::Archive(Box::new(verify_archived(io, &root, expected, indexers)?.2)))
         }
         Some("cullet/proof/1") => {
             Ok(VerifiedFile::Proof(Box::new(proof::check(io, &root, expected)?)))

@@ -9,6 +9,7 @@ mod content;
 mod file;
 #[cfg(test)]
 mod forgeries;
+mod indexes;
 mod lineage;
 mod replay;
 mod report;
@@ -22,7 +23,8 @@ use cullet_store::{Blocks, Cid};
 
 pub(crate) use self::authority::Chain;
 pub(crate) use self::file::lacking;
-pub use self::file::{VerifiedFile, verify_file};
+pub use self::file::{VerifiedFile, verify_file, verify_file_with};
+pub(crate) use self::indexes::Named;
 use self::lineage::NamedSessions;
 pub use self::report::{Expected, Exported, History, Standing, Unreplayed, Verified};
 use self::seen::Seen;
@@ -43,6 +45,7 @@ use crate::table::{Base, KeyIndex, Table, View};
 pub(crate) struct Subject<'a> {
     pub view: &'a View,
     pub indexes: &'a [Cid],
+    pub named: Option<Named<'a>>,
     /// A signed head over it, whose own signature has been checked.
     pub exported: Option<&'a Exported>,
 }
@@ -98,6 +101,7 @@ impl Verification<'_> {
         let named = match index.kind {
             IndexKind::Offset => Some(base.version.offsets),
             IndexKind::Key => base.version.keys,
+            IndexKind::Named(_) => return Err(Error::invalid(cid, "it is listed with no name")),
         };
         if let Some(root) = named {
             return require(
@@ -149,7 +153,7 @@ pub(crate) fn verify(
 fn verify_since(
     io: Io<'_>,
     seen: &Seen<'_>,
-    Subject { view, indexes, exported }: Subject<'_>,
+    Subject { view, indexes, named, exported }: Subject<'_>,
     expected: &Expected,
     known: &[Known],
 ) -> Result<Verified> {
@@ -192,6 +196,7 @@ fn verify_since(
     };
     check.check_history()?;
     indexes.iter().try_for_each(|cid| blame(cid, check.check_index(cid, &view.base)))?;
+    let (named, unchecked_indexes) = check.check_named(named)?;
     seen.read_dag(&view.authority)?;
     if let Some(exported) = exported.filter(|_| check.settled.height == 0) {
         seen.read_dag(&exported.signed_head)?;
@@ -205,7 +210,8 @@ fn verify_since(
         exported: exported.cloned(),
         versions,
         changes: check.changes,
-        indexes: indexes.len() as u64,
+        indexes: indexes.len() as u64 + named,
+        unchecked_indexes,
         private,
         blocks: seen.count(),
         history_starts_at: view.oldest_height(),
@@ -230,8 +236,14 @@ impl State {
         {
             return Err(error);
         }
-        let subject = Subject { view: &self.view, indexes: &self.indexes, exported: None };
-        verify(self.repository.store(), subject, expected)
+        let home = &self.repository;
+        let named =
+            Some(Named { fragments: &self.named, indexers: &home.indexers, home: Some(home) });
+        let subject = Subject { view: &self.view, indexes: &self.indexes, named, exported: None };
+        verify(home.store(), subject, expected).or_else(|error| match self.newer_indexes(&error) {
+            Some(named) => State { named, ..self.clone() }.verify_against(expected),
+            None => Err(error),
+        })
     }
 }
 
@@ -242,7 +254,13 @@ impl Repository {
         if let Ok(root) = reference.parse()
             && crate::archive::is_signed_head(self.io(), &root)
         {
-            return Ok(crate::archive::verify_archived(self.io(), &root, expected)?.2);
+            return Ok(crate::archive::verify_archived(
+                self.io(),
+                &root,
+                expected,
+                &self.indexers,
+            )?
+            .2);
         }
         match self.state(reference) {
             Err(error @ Error::UnknownType { .. }) => blame(&Cid::default(), Err(error)),

@@ -99,6 +99,8 @@ pub struct Verified {
     pub changes: u64,
     /// How many signed index fragments were checked.
     pub indexes: u64,
+    /// The named indexes that were not compared with the rows, each with the reason.
+    pub unchecked_indexes: Vec<String>,
     /// How many private fragments were checked: commitments and notes of erasure.
     pub private: u64,
     /// How many distinct blocks were read and hashed.

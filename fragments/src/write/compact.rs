@@ -9,30 +9,40 @@ use crate::io::Out;
 use crate::report::Written;
 use crate::repository::Repository;
 
-fn report(Outcome { entry, committed, .. }: Outcome<bool>) -> Written {
-    Written { status: (&entry.view).into(), changes: None, committed, notices: Vec::new() }
+fn report(Outcome { entry, committed, .. }: Outcome<bool>, notices: Vec<String>) -> Written {
+    Written { status: (&entry.view).into(), changes: None, committed, notices }
 }
 
 impl Repository {
-    /// Folds every fragment that is pending now into a new version. With none, it commits nothing.
+    /// Folds every fragment that is pending now into a new version. With none, it makes none.
+    /// Either way, it brings forward the named indexes that are behind.
     pub fn compact(&self, name: &str) -> Result<Written> {
         let number = self.entry(name)?.view.tally().number;
-        self.compact_while(name, |entry| entry.view.table.tally.number < number).map(report)
+        let outcome = self.compact_while(name, |entry| entry.view.table.tally.number < number)?;
+        let notices = self.bring_indexes_forward(name, &outcome.entry);
+        Ok(report(outcome, notices))
     }
 
     /// Compacts if the dataset's [`Policy`](crate::Policy) says that it is time.
     pub fn compact_if_due(&self, name: &str) -> Result<Written> {
-        self.compact_while(name, Entry::is_due).map(report)
+        let outcome = self.compact_while(name, Entry::is_due)?;
+        let notices = outcome.committed.then(|| self.bring_indexes_forward(name, &outcome.entry));
+        Ok(report(outcome, notices.unwrap_or_default()))
     }
 
     /// For a writer: when several threads find a dataset due, one compacts and the rest go on.
-    pub(super) fn compact_unless_under_way(&self, name: &str) -> Result<Option<Entry>> {
+    pub(super) fn compact_unless_under_way(
+        &self,
+        name: &str,
+    ) -> Result<Option<(Entry, Vec<String>)>> {
         if !self.shared.compacting.lock().insert(name.to_owned()) {
             return Ok(None);
         }
         let outcome = self.compact_while(name, Entry::is_due);
         self.shared.compacting.lock().remove(name);
-        Ok(Some(outcome?.entry))
+        let Outcome { entry, committed, .. } = outcome?;
+        let notices = committed.then(|| self.bring_added_indexes_forward(name, &entry));
+        Ok(Some((entry, notices.unwrap_or_default())))
     }
 
     fn compact_while(
@@ -43,7 +53,7 @@ impl Repository {
         loop {
             let entry = self.entry(name)?;
             if entry.view.tip.is_none() || !is_needed(&entry) {
-                return Ok(Outcome { value: false, entry, committed: false });
+                return Ok(Outcome::unchanged(false, entry));
             }
             let stage = self.store().stage();
             let table = entry.view.fold(Out::new(

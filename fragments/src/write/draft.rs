@@ -13,6 +13,7 @@ use crate::body;
 use crate::error::{Error, Result};
 use crate::head::{Entry, Head, Root};
 use crate::history::ancestor;
+use crate::index::Kind;
 use crate::io::{Io, Out};
 use crate::table::{KeyIndex, Link, Payload, Table, View};
 
@@ -276,6 +277,24 @@ impl<'a> Draft<'a> {
             self.out.save(keys)?,
         )?;
         self.change_head(|head| head.indexes.push(index))
+    }
+
+    /// Signs `index`, a kind and a root, as the index `name` of `version`, or else drops that index.
+    /// Any key may do this to its own copy.
+    pub fn set_named_index(
+        &mut self,
+        name: &str,
+        version: Cid,
+        index: Option<(Kind, Cid)>,
+    ) -> Result<()> {
+        let author = Author { out: self.out, signer: self.signer, authority: self.head.authority };
+        let created = Time::now().max(self.view.time());
+        let sign = |(kind, root)| author.index(version, created, IndexKind::Named(kind), root);
+        let fragment = index.map(sign).transpose()?;
+        self.change_head(|head| {
+            head.named.remove(name);
+            head.named.extend(fragment.map(|fragment| (name.to_owned(), fragment)));
+        })
     }
 
     /// Adds an entry to the authority chain, which only an owner may.

@@ -100,6 +100,13 @@ pub(crate) struct Outcome<T> {
     pub value: T,
     pub entry: Entry,
     pub committed: bool,
+    pub made_version: bool,
+}
+
+impl<T> Outcome<T> {
+    fn unchanged(value: T, entry: Entry) -> Self {
+        Outcome { value, entry, committed: false, made_version: false }
+    }
 }
 
 impl Repository {
@@ -112,12 +119,13 @@ impl Repository {
         change: impl FnOnce(&mut Draft<'_>) -> Result<T>,
     ) -> Result<Outcome<T>> {
         let out = Out { io, sink: stage, hash: entry.view.table.shape.hash };
-        let before = entry.root;
+        let (before, version) = (entry.root, entry.head.version);
         let signer = self.signer_for(&*io.load(&entry.view.authority)?)?;
         let mut draft = Draft::new(out, signer, entry);
         let value = change(&mut draft)?;
         let entry = draft.finish()?;
-        Ok(Outcome { value, committed: entry.root != before, entry })
+        let (committed, made_version) = (entry.root != before, entry.head.version != version);
+        Ok(Outcome { value, entry, committed, made_version })
     }
 
     /// Applies `change` to the dataset `name` as one durable commit, or for a dry run to a draft
@@ -136,7 +144,7 @@ impl Repository {
             let outcome =
                 self.rehearse(Io { blocks: stage, decoded }, stage, entry.clone(), &change)?;
             if effort == Effort::DryRun {
-                return Ok(Outcome { value: outcome.value, entry, committed: false });
+                return Ok(Outcome::unchanged(outcome.value, entry));
             }
             prepared = Some((entry.root, outcome));
         }
@@ -156,27 +164,33 @@ impl Repository {
         })
     }
 
-    /// Reports a write, after the compaction that it may have made due.
+    /// Reports a write, after the compaction that it may have made due and the indexing that
+    /// follows a new version.
     fn conclude(
         &self,
         name: &str,
         outcome: Outcome<Option<Changes>>,
         notes: &ReadNotes,
     ) -> Written {
-        let Outcome { value: changes, entry, committed } = outcome;
+        let Outcome { value: changes, entry, committed, made_version } = outcome;
         let mut written =
             Written { status: (&entry.view).into(), changes, committed, notices: notes.messages() };
         if committed && self.compacts_on_write && entry.is_due() {
             // The write is durable whatever happens here, so a failure is only a notice.
             match self.compact_unless_under_way(name) {
-                Ok(Some(after)) if after.view.tally() == entry.view.tally() => {
-                    written.status = (&after.view).into()
+                Ok(Some((after, notices))) => {
+                    if after.view.tally() == entry.view.tally() {
+                        written.status = (&after.view).into();
+                    }
+                    written.notices.extend(notices);
                 }
-                Ok(_) => {}
+                Ok(None) => {}
                 Err(error) => written
                     .notices
                     .push(format!("the rows are stored, but compaction failed: {error}")),
             }
+        } else if made_version {
+            written.notices.extend(self.bring_indexes_forward(name, &entry));
         }
         written
     }

@@ -35,6 +35,10 @@ pub struct Pruned {
 impl Repository {
     /// Gives up the history before what is to be kept. Its blocks go at the next `gc`.
     pub fn prune(&self, name: &str, keep: Keep, dry_run: bool) -> Result<Pruned> {
+        if !dry_run {
+            // An index that is behind holds on to old rows, and may need its version to catch up.
+            self.bring_indexes_forward(name, &self.entry(name)?);
+        }
         let change = |draft: &mut Draft<'_>| {
             let in_force_at = |time| {
                 let step = latest(draft.io(), &draft.view, |version| Ok(version.created <= time));

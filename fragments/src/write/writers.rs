@@ -185,7 +185,10 @@ impl Repository {
                 (entry.owners, entry.writers) = (next.owners, next.writers)
             })
         };
-        Ok(self.update(name, &self.store().stage(), Effort::Light, sign)?.entry.view.authority)
+        let entry = self.update(name, &self.store().stage(), Effort::Light, sign)?.entry;
+        // What a removed key signed is built again or, if the key is this store's, signed again.
+        self.bring_indexes_forward(name, &entry);
+        Ok(entry.view.authority)
     }
 
     /// Makes a new key, and hands it every dataset that this store owns: the old key signs the new

@@ -6,6 +6,7 @@ mod bodies;
 mod changes;
 mod crashes;
 mod history;
+mod indexes;
 mod model;
 mod private;
 mod provenance;

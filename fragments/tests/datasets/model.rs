@@ -1,11 +1,16 @@
 //! Random operations against a plain list of rows. After each, the dataset must read as the list
-//! does; at the end, every state that was acknowledged must still read as it did, and verify.
+//! does, also through each of its indexes; at the end, every state that was acknowledged must still
+//! read as it did, and verify.
 
+use cullet_fragments::index::{Condition, Kind};
 use cullet_fragments::{Keep, SchemaChange, Written};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use crate::indexes::toy::{Toy, assert_indexes_agree, on};
 use crate::support::{TestStore, counts, csv, keyed, plain, seeds};
+
+const INDEXES: [&str; 3] = ["sorted", "column", "statistics"];
 
 #[derive(Clone)]
 struct Row {
@@ -52,6 +57,8 @@ struct Model {
     rng: Rng,
     store: TestStore,
     is_keyed: bool,
+    /// Without indexers, new versions leave the indexes behind.
+    has_indexers: bool,
     table: Table,
     serial: u64,
     /// Each head that was acknowledged and not pruned, with what it held.
@@ -226,7 +233,28 @@ impl Model {
         self.store.gc(false).unwrap();
     }
 
+    fn reopen(&mut self, has_indexers: bool) {
+        self.has_indexers = has_indexers;
+        if has_indexers { self.store.reopen_indexing(&Toy::default()) } else { self.store.reopen() }
+    }
+
+    /// Adds an index, or drops it if it is there.
+    fn toggle_index(&mut self, name: &str) {
+        let definition = match name {
+            "sorted" => on(Kind::Sorted, &[&self.table.columns[0]]),
+            kind => on(kind.parse().unwrap(), &[]),
+        };
+        if self.store.drop_index("d", name).is_err() {
+            self.store.add_index("d", Some(name), definition).unwrap();
+        }
+    }
+
     fn step(&mut self) {
+        match self.rng.usize(..24) {
+            at @ 0..3 if self.has_indexers => self.toggle_index(INDEXES[at]),
+            3..6 => self.reopen(!self.has_indexers),
+            _ => {}
+        }
         match self.rng.u8(..20) {
             0..=3 => self.append(),
             4..=6 if self.is_keyed => self.upsert(),
@@ -241,11 +269,14 @@ impl Model {
                     .describe("d", |meta| meta.set("title", &self.serial.to_string()), &plain())
                     .unwrap(),
             ),
-            17 => self.store.reopen(),
+            17 => self.reopen(true),
             _ => {
                 let body = self.store.compact("d").unwrap().status.body;
                 let fresh = TestStore::with(&self.table.text(), &[]);
                 assert_eq!(body, fresh.state("d").unwrap().status().body);
+                let indexes = self.store.state("d").unwrap().list_indexes().unwrap();
+                let are_current = indexes.iter().all(|it| it.condition == Condition::Current);
+                assert!(are_current || !self.has_indexers);
             }
         }
     }
@@ -253,6 +284,10 @@ impl Model {
     fn compare(&mut self) {
         assert!(self.store.text("d") == self.table.text(), "the rows differ");
         let state = self.store.state("d").unwrap();
+        let whole = assert_indexes_agree(&state);
+        for index in state.list_indexes().unwrap().iter().filter(|_| self.has_indexers) {
+            assert!(index.condition != Condition::Current || whole.contains(&index.name));
+        }
         for at in self.pick() {
             let row = &self.table.rows[at];
             assert!(state.row(at as u64).unwrap() == row.line().as_bytes(), "row {at} differs");
@@ -284,25 +319,36 @@ impl Model {
 fn run(seed: u64, is_keyed: bool) {
     let table = Table { columns: vec!["id".to_owned(), "value".to_owned()], rows: Vec::new() };
     let (rng, store) = (Rng::with_seed(seed), TestStore::new());
-    let mut model =
-        Model { rng, store, is_keyed, table, serial: 0, past: Vec::new(), tagged: Vec::new() };
+    let mut model = Model {
+        rng,
+        store,
+        is_keyed,
+        has_indexers: false,
+        table,
+        serial: 0,
+        past: Vec::new(),
+        tagged: Vec::new(),
+    };
     model.table.rows = model.new_rows();
     model
         .store
         .create("d", csv(&model.table.text()), &keyed(if is_keyed { &["id"] } else { &[] }))
         .unwrap();
     model.store.set_policy("d", |policy| policy.fragments = 2 + seed % 7).unwrap();
+    model.reopen(true);
+    INDEXES.iter().for_each(|name| model.toggle_index(name));
     for step in 0..30 {
         println!("seed {seed}, step {step}");
         model.compare();
         model.step();
     }
     model.store.gc(false).unwrap();
-    model.store.reopen();
+    model.reopen(true);
     model.compare();
     model.store.state("d").unwrap().verify().unwrap();
     for (head, table) in &model.past {
         assert!(model.store.text(head) == table.text(), "{head} changed");
+        assert_indexes_agree(&model.store.state(head).unwrap());
     }
     for (tag, text) in &model.tagged {
         assert!(model.store.text(&format!("d@{tag}")) == *text, "{tag} changed");

@@ -10,6 +10,8 @@ use cullet_store::{Blocks, Cid, codec};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::indexes::toy::Toy;
+
 /// `quick` seeds, or many more when `CULLET_LONG_TESTS` is set.
 pub fn seeds(quick: u64) -> std::ops::Range<u64> {
     0..if std::env::var_os("CULLET_LONG_TESTS").is_some() { quick * 25 } else { quick }
@@ -70,6 +72,11 @@ impl TestStore {
         store
     }
 
+    /// This store, with `toy` for its indexers until it is reopened.
+    pub fn indexing(self, toy: &Toy) -> Self {
+        TestStore { repository: self.repository.with_indexers(toy.indexers()), ..self }
+    }
+
     /// A second handle that shares no memory with this one, as another process would have.
     pub fn another_handle(&self) -> Repository {
         Repository::open(&self.folder.path().join("store")).unwrap()
@@ -77,6 +84,10 @@ impl TestStore {
 
     pub fn reopen(&mut self) {
         self.repository = self.another_handle();
+    }
+
+    pub fn reopen_indexing(&mut self, toy: &Toy) {
+        self.repository = self.another_handle().with_indexers(toy.indexers());
     }
 
     pub fn text(&self, reference: &str) -> String {

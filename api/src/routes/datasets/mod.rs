@@ -1,6 +1,7 @@
 //! The dataset API.
 
 mod feed;
+mod indexes;
 mod look;
 mod private;
 mod provenance;
@@ -22,6 +23,7 @@ use crate::work::Lane;
 
 pub(super) fn add_to(table: &mut Table) {
     feed::add_to(table);
+    indexes::add_to(table);
     look::add_to(table);
     private::add_to(table);
     provenance::add_to(table);

@@ -101,6 +101,8 @@ pub(super) struct Verified {
     versions: u64,
     changes: u64,
     indexes: u64,
+    /// The named indexes that were not compared with the rows, each with the reason.
+    unchecked_indexes: Vec<String>,
     private: u64,
     blocks: u64,
     /// 1, unless history was pruned or not copied.
@@ -126,4 +128,24 @@ pub(super) struct Verified {
     since: Vec<String>,
     /// Everyone whose signature was checked.
     signers: Vec<String>,
+}
+
+/// A named index.
+#[derive(ToSchema)]
+pub(super) struct Index {
+    name: String,
+    /// `statistics`, `sorted`, `column`, `text` or `view`.
+    kind: String,
+    columns: Vec<String>,
+    /// A view's condition.
+    r#where: Option<String>,
+    /// `current`; `partial`, if it is of another version; or `untrusted`, and so not used.
+    condition: String,
+    /// Its size before the store compresses it.
+    bytes: u64,
+    /// Its signed fragment.
+    fragment: String,
+    /// The version that it is of.
+    version: String,
+    author: String,
 }

@@ -252,7 +252,7 @@ fn versions_share_the_cost_of_the_blocks_that_they_share() {
     forge.repository.prune("d", Keep::Versions(1), false).unwrap();
     let reads = |since: Vec<Cid>| {
         let counting = Counting(forge.repository.store(), Mutex::default());
-        let subject = Subject { view: &forge.view(), indexes: &[], exported: None };
+        let subject = Subject { view: &forge.view(), indexes: &[], named: None, exported: None };
         verify(&counting, subject, &Expected { trust: None, since }).unwrap();
         counting.1.into_inner()
     };

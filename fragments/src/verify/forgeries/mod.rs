@@ -3,6 +3,7 @@
 mod authority;
 mod content;
 mod history;
+mod indexes;
 mod proofs;
 
 use std::any::Any;
