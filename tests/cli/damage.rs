@@ -154,7 +154,10 @@ fn flip_a_bit_in_each_kind_of_block(compression: &str) {
             }
             assert_eq!(damaged.cullet(format!("block get {cid}")).exits(3).says(cid).stdout, b"");
             damaged.cullet("verify letters").exits(3).says(cid);
-            refused_reads += original.refusals(&damaged).iter().map(|ran| ran.says(cid)).count();
+            for refusal in original.refusals(&damaged) {
+                refusal.says(cid);
+                refused_reads += 1;
+            }
             assert_fsck_names(&damaged, cid);
             assert_eq!(damaged.output("export bystander"), table(0..3));
 
@@ -207,7 +210,11 @@ fn a_dataset_with_a_damaged_local_head_is_restored_from_its_archive() {
     flip(&log, memchr::memmem::rfind(&read(&log), b"cullet/local-head/").unwrap(), 0);
     let verified = damaged.cullet("verify letters").exits(3);
     let cid = verified.stderr.split(' ').find(|word| word.parse::<Cid>().is_ok()).unwrap();
-    assert_eq!(original.refusals(&damaged).iter().map(|ran| ran.says(cid)).count(), READS.len());
+    let refusals = original.refusals(&damaged);
+    assert_eq!(refusals.len(), READS.len());
+    for refusal in refusals {
+        refusal.says(cid);
+    }
     assert_fsck_names(&damaged, cid);
     damaged.cullet("list").exits(3).prints("bystander").says("letters");
     damaged.cullet("gc").exits(3).says(cid);

@@ -203,10 +203,10 @@ pub(crate) fn furthest_checkpoint(directory: &Directory) -> Result<Position> {
     Ok(genuine.map(|span| span.to).max().unwrap_or_default())
 }
 
+type Roots = Vec<(String, Bytes)>;
+
 /// Where the checkpoints end, with the roots and files as of there. This writes nothing.
-pub(crate) fn checkpointed(
-    directory: &Arc<Directory>,
-) -> Result<(Position, Vec<(String, Bytes)>, Files)> {
+pub(crate) fn checkpointed(directory: &Arc<Directory>) -> Result<(Position, Roots, Files)> {
     let view = View::from_runs(directory, chain(directory, &[])?.0);
     Ok((view.end, view.listing("")()?, view.files))
 }
