@@ -143,9 +143,9 @@ pub fn run<B: Default, T, E: Send>(
     };
     thread::scope(|scope| {
         worker(&|| {
-            // One thread more than there are cores fills the gaps while another waits its turn.
+            // No more threads than cores: one that is set aside holds up all whose turn is later.
             let cores = thread::available_parallelism().map_or(1, NonZero::get);
-            for _ in 0..cores.min(MAX_THREADS) {
+            for _ in 1..cores.min(MAX_THREADS) {
                 // A thread that cannot start only costs speed.
                 let _ = thread::Builder::new().spawn_scoped(scope, || worker(&|| ()));
             }
