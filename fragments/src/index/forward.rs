@@ -143,7 +143,7 @@ impl Repository {
             let state = self.head_state(dataset)?;
             match state.advance(name, notices) {
                 Ok(true) => return Ok(()),
-                Err(error) if state.newer_indexes(&error).is_none() => return Err(error),
+                Err(error) if state.with_newer_indexes(&error).is_none() => return Err(error),
                 _ => {}
             }
         }

@@ -186,7 +186,7 @@ impl State {
     pub fn index(&self, name: &str) -> Result<Option<Index>> {
         let Some(cid) = self.named.get(name) else { return Ok(None) };
         let stored = match Stored::load(self.io(), cid) {
-            Err(error) if self.newer_indexes(&error).is_some() => return Ok(None),
+            Err(error) if self.with_newer_indexes(&error).is_some() => return Ok(None),
             stored => stored?,
         };
         let trusts = self.trusts(&stored)?;
@@ -203,7 +203,7 @@ impl State {
 
     /// Tells a block of an index that was rightly collected from one that is lost.
     pub(crate) fn explain<T>(&self, result: Result<T>) -> Result<T> {
-        result.map_err(|error| match self.newer_indexes(&error) {
+        result.map_err(|error| match self.with_newer_indexes(&error) {
             Some(_) => Error::Conflict(
                 "an index was replaced and collected while it was being read; try again".to_owned(),
             ),
@@ -211,12 +211,18 @@ impl State {
         })
     }
 
-    /// The dataset's named indexes now, if `error` may only mean that `gc` took those they replaced.
-    pub(crate) fn newer_indexes(&self, error: &Error) -> Option<NamedIndexes> {
+    /// This state with the index fragments that its dataset keeps now, if `error` may only mean
+    /// that `gc` took those that it had.
+    pub(crate) fn with_newer_indexes(&self, error: &Error) -> Option<State> {
         let Error::Store(cullet_store::Error::Missing { .. }) = error else { return None };
-        let now = self.repository.entry(self.name.as_ref()?).ok()?;
-        let is_same_dataset = now.view.table.dataset == self.view.table.dataset;
-        (is_same_dataset && now.head.named != self.named).then(|| now.head.named.clone())
+        let now = self.repository.head_state(self.name.as_ref()?).ok()?;
+        let indexes = if now.view.base.cid == self.view.base.cid { now.indexes } else { vec![] };
+        let have_changed = now.named != self.named || indexes != self.indexes;
+        (have_changed && now.view.table.dataset == self.view.table.dataset).then(|| State {
+            indexes,
+            named: now.named,
+            ..self.clone()
+        })
     }
 
     /// The named indexes that belong in an archive of this state, and a notice for each that would

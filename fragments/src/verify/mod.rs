@@ -40,6 +40,8 @@ use crate::repository::Repository;
 use crate::state::State;
 use crate::table::{Base, KeyIndex, Table, View};
 
+const RETRIES_AFTER_COLLECTION: usize = 3;
+
 /// A state to verify, with what comes with it.
 #[derive(Clone, Copy)]
 pub(crate) struct Subject<'a> {
@@ -236,14 +238,20 @@ impl State {
         {
             return Err(error);
         }
-        let home = &self.repository;
-        let named =
-            Some(Named { fragments: &self.named, indexers: &home.indexers, home: Some(home) });
-        let subject = Subject { view: &self.view, indexes: &self.indexes, named, exported: None };
-        verify(home.store(), subject, expected).or_else(|error| match self.newer_indexes(&error) {
-            Some(named) => State { named, ..self.clone() }.verify_against(expected),
-            None => Err(error),
-        })
+        let (home, mut state) = (&self.repository, self.clone());
+        let check = |State { view, indexes, named, .. }: &State| {
+            let named =
+                Some(Named { fragments: named, indexers: &home.indexers, home: Some(home) });
+            verify(home.store(), Subject { view, indexes, named, exported: None }, expected)
+        };
+        // Index fragments are the one thing that a compaction and `gc` can take from under a check.
+        for _ in 0..RETRIES_AFTER_COLLECTION {
+            match check(&state) {
+                Err(error) => state = state.with_newer_indexes(&error).ok_or(error)?,
+                verified => return verified,
+            }
+        }
+        check(&state)
     }
 }
 
