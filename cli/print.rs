@@ -7,26 +7,12 @@ use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
 
 use cullet_fragments::{Changes, Status, Written};
+pub use cullet_query::tame;
 use indicatif::HumanCount;
 use serde::Serialize;
 
 use crate::Context;
 use crate::failure::Result;
-
-/// `text` with its control characters spelled out.
-pub fn tame(text: impl Display) -> String {
-    let mut tamed = String::new();
-    for character in text.to_string().chars() {
-        let is_direction_mark =
-            matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || is_direction_mark {
-            tamed.extend(character.escape_default());
-        } else {
-            tamed.push(character);
-        }
-    }
-    tamed
-}
 
 pub fn notice(text: impl Display) {
     // There is nowhere left to say that standard error is closed.

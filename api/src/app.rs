@@ -19,6 +19,8 @@ pub(crate) struct Shared {
     pub repository: Repository,
     /// With the address that was really bound.
     pub config: Config,
+    #[cfg(feature = "sql")]
+    pub sql: cullet_query::sql::Engine,
     pub lanes: Lanes,
     pub pipeline: Pipeline,
     pub metrics: Metrics,
@@ -32,8 +34,11 @@ impl Shared {
     pub fn new(repository: Repository, config: Config) -> App {
         repository.store().set_cache_size(config.limits.cache_bytes);
         let repository = repository.with_indexers(cullet_query::indexers());
+        let repository = repository.without_compaction_on_write();
         Arc::new(Shared {
-            repository: repository.without_compaction_on_write(),
+            #[cfg(feature = "sql")]
+            sql: cullet_query::sql::Engine::new(repository.clone(), config.limits.of_sql()),
+            repository,
             lanes: Lanes::new(&config.limits),
             pipeline: Pipeline::default(),
             config,

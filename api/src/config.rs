@@ -101,6 +101,12 @@ pub struct Limits {
     pub bulk_jobs: usize,
     /// Open change feeds.
     pub feeds: usize,
+    /// SQL queries under way. They share the cores.
+    pub queries: usize,
+    /// The memory that they share, in bytes.
+    pub sql_bytes: u64,
+    /// How long one may take, with the sending of its result.
+    pub sql_time: Duration,
     /// The largest request body, in bytes.
     pub upload_bytes: u64,
     /// The size of the cache of checked blocks, in bytes.
@@ -121,12 +127,23 @@ impl Default for Limits {
             downloads: 64,
             bulk_jobs: 4,
             feeds: 256,
+            queries: 16,
+            sql_bytes: 1 << 30,
+            sql_time: Duration::from_secs(60),
             upload_bytes: 16 << 30,
             cache_bytes: 384 << 20,
             patience: Duration::from_secs(30),
             queue_time: Duration::from_secs(10),
             poll: Duration::from_secs(1),
         }
+    }
+}
+
+#[cfg(feature = "sql")]
+impl Limits {
+    pub(crate) fn of_sql(&self) -> cullet_query::sql::Limits {
+        let memory = self.sql_bytes.try_into().unwrap_or(usize::MAX);
+        cullet_query::sql::Limits { memory, time: Some(self.sql_time), ..Default::default() }
     }
 }
 

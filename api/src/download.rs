@@ -42,9 +42,38 @@ impl Sink {
         let _ = self.send(Piece::More(written.into()));
     }
 
+    /// What lets a writer wait for other work, for as long as the client does.
+    #[cfg(feature = "sql")]
+    pub fn client(&self) -> Client {
+        Client { pieces: self.pieces.clone(), runtime: self.runtime.clone() }
+    }
+
     fn send(&self, piece: Piece) -> io::Result<()> {
         let sent = self.runtime.block_on(self.pieces.send_timeout(piece, self.patience));
         sent.map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+}
+
+/// Whoever a [`Sink`] writes to.
+#[cfg(feature = "sql")]
+pub(crate) struct Client {
+    pieces: mpsc::Sender<Piece>,
+    runtime: Handle,
+}
+
+#[cfg(feature = "sql")]
+impl Client {
+    /// Blocks until `work` is done, or drops it as soon as the client has gone.
+    pub fn awaits<T, E: Into<Problem>>(
+        &self,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T> {
+        self.runtime.block_on(async {
+            tokio::select! {
+                done = work => done.map_err(Into::into),
+                () = self.pieces.closed() => Err(Problem::bad_request("the client has gone")),
+            }
+        })
     }
 }
 

@@ -187,6 +187,18 @@ impl From<cullet_fragments::Error> for Problem {
     }
 }
 
+#[cfg(feature = "sql")]
+impl From<cullet_query::sql::SqlError> for Problem {
+    fn from(error: cullet_query::sql::SqlError) -> Problem {
+        use cullet_query::sql::SqlError::{Data, Memory, Query, Time};
+        match error {
+            Data(error) => error.into(),
+            Query(_) => Problem::bad_request(error),
+            Memory(_) | Time(_) => Problem::new(StatusCode::UNPROCESSABLE_ENTITY, error),
+        }
+    }
+}
+
 impl From<tokio::task::JoinError> for Problem {
     fn from(error: tokio::task::JoinError) -> Problem {
         Problem::internal(error, None)

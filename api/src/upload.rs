@@ -128,7 +128,7 @@ impl Upload {
         Ok(bytes)
     }
 
-    async fn of(request: Request, app: &App, limit: u64) -> Result<Upload> {
+    pub async fn of(request: Request, app: &App, limit: u64) -> Result<Upload> {
         Upload::receive(app, chunks(app, request, limit)?, limit).await
     }
 }

@@ -24,6 +24,9 @@ pub(crate) enum Lane {
     Download,
     /// Waits for changes, with no thread.
     Feed,
+    /// Runs a query on the engine's threads.
+    #[cfg_attr(not(feature = "sql"), expect(dead_code))]
+    Sql,
 }
 
 impl Lane {
@@ -33,13 +36,20 @@ impl Lane {
 }
 
 pub(crate) struct Lanes {
-    places: [Arc<Semaphore>; 5],
+    places: [Arc<Semaphore>; 6],
     queue_time: Duration,
 }
 
 impl Lanes {
     pub fn new(limits: &Limits) -> Lanes {
-        let places = [SMALL_JOBS, SMALL_JOBS, limits.bulk_jobs, limits.downloads, limits.feeds];
+        let places = [
+            SMALL_JOBS,
+            SMALL_JOBS,
+            limits.bulk_jobs,
+            limits.downloads,
+            limits.feeds,
+            limits.queries,
+        ];
         Lanes {
             places: places.map(|count| Arc::new(Semaphore::new(count))),
             queue_time: limits.queue_time,

@@ -11,6 +11,7 @@ mod manage;
 mod private;
 mod provenance;
 mod serve;
+mod sql;
 mod upkeep;
 mod write;
 
@@ -39,6 +40,8 @@ pub enum Command {
     Get(export::Get),
     /// Write a whole state as a file or a CAR archive
     Export(export::Export),
+    /// Query datasets with SQL
+    Sql(sql::Sql),
     /// List the datasets
     List(look::List),
     /// Describe a state
@@ -111,6 +114,7 @@ impl Command {
             Command::Apply(command) => command.run(context),
             Command::Get(command) => command.run(context),
             Command::Export(command) => command.run(context),
+            Command::Sql(command) => command.run(context),
             Command::List(command) => command.run(context),
             Command::Show(command) => command.run(context),
             Command::Log(command) => command.run(context),

@@ -25,7 +25,7 @@ pub struct Serve {
     /// The address to listen on; port 0 takes a free one
     #[arg(long, value_name = "ADDR", default_value_t = Config::DEFAULT_ADDRESS)]
     listen: SocketAddr,
-    /// Let anyone read, from any web origin; verification and metrics then need the token
+    /// Let anyone read, from any web origin; SQL, verification and metrics then need the token
     #[arg(long)]
     public: bool,
     /// A proxy passes other machines' requests to this loopback address, so reads need the token
@@ -43,6 +43,12 @@ pub struct Serve {
     /// The memory for blocks that have been read and checked
     #[arg(long, value_name = "SIZE", default_value_t = ByteSize(Limits::default().cache_bytes))]
     cache: ByteSize,
+    /// The memory that SQL queries share
+    #[arg(long, value_name = "SIZE", default_value_t = ByteSize(Limits::default().sql_bytes))]
+    sql_memory: ByteSize,
+    /// The longest that a SQL query may take, with the sending of its result
+    #[arg(long, value_name = "TIME", default_value_t = Limits::default().sql_time.into())]
+    sql_time: humantime::Duration,
     /// off, error, warn, info, or debug for a line per request
     #[arg(long, value_name = "LEVEL", env = "CULLET_LOG", default_value = "info")]
     log: LevelFilter,
@@ -83,6 +89,8 @@ impl Serve {
             limits: Limits {
                 upload_bytes: self.max_upload.0,
                 cache_bytes: self.cache.0,
+                sql_bytes: self.sql_memory.0,
+                sql_time: self.sql_time.into(),
                 ..Limits::default()
             },
         };

@@ -1,4 +1,4 @@
-//! Cullet's datasets as Arrow and Parquet.
+//! Cullet's datasets as Arrow, Parquet and SQL.
 //!
 //! [`readable`] and [`export`] add Parquet to the formats of `cullet-fragments`, and pass the
 //! others through. Without the `parquet` feature, Parquet is refused. `docs/parquet.md` gives the
@@ -6,6 +6,9 @@
 
 #[cfg(feature = "parquet")]
 mod parquet;
+#[cfg(feature = "sql")]
+pub mod sql;
+mod terminal;
 
 use std::io::Write;
 use std::ops::Range;
@@ -14,9 +17,20 @@ use cullet_fragments::index::Indexers;
 use cullet_fragments::rows::{Format, Input};
 use cullet_fragments::{Result, State};
 
+pub use terminal::tame;
+
+/// What to tell someone who asks for SQL from a build without it.
+pub const NO_SQL: &str = "this build has no SQL; build Cullet with its default features";
+
 /// Every kind of named index that this build can make and check.
 pub fn indexers() -> Indexers {
-    Indexers::default()
+    let indexers = Indexers::default();
+    #[cfg(feature = "sql")]
+    let indexers = indexers.with(
+        cullet_fragments::index::Kind::Statistics,
+        sql::statistics::StatisticsIndexer::default(),
+    );
+    indexers
 }
 
 /// `input`, made readable in every format of this build.

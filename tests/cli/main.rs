@@ -13,6 +13,8 @@ mod private;
 mod provenance;
 mod races;
 mod reading;
+#[cfg(feature = "sql")]
+mod sql;
 mod stores;
 #[path = "../support/mod.rs"]
 mod support;

@@ -7,6 +7,7 @@ mod datasets;
 mod gateway;
 mod operation;
 mod rpc;
+mod sql;
 mod table;
 
 use axum::Router;
@@ -21,6 +22,7 @@ pub(crate) fn router(app: &App) -> Router {
     gateway::add_to(&mut table);
     rpc::add_to(&mut table);
     datasets::add_to(&mut table);
+    sql::add_to(&mut table);
     operation::add_to(&mut table);
     table.finish()
 }

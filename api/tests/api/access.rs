@@ -3,7 +3,8 @@
 use crate::support::{RIVERS, Site, TOKEN};
 
 /// Any other route whose method is not GET counts as a write.
-const POSTS_THAT_ONLY_READ: [&str; 8] = [
+const POSTS_THAT_ONLY_READ: [&str; 9] = [
+    "/v1/sql",
     "/api/v0/version",
     "/api/v0/id",
     "/api/v0/block/get",
@@ -82,6 +83,7 @@ fn a_public_server_opens_reads_but_not_verification() {
     site.stranger("OPTIONS /v1/datasets/rivers/rows").call().is(204);
     refuses_strangers(&site, "GET /v1/datasets/rivers/verify");
     refuses_strangers(&site, "GET /metrics");
+    refuses_strangers(&site, "POST /v1/sql");
 }
 
 #[test]

@@ -8,4 +8,6 @@ mod feed;
 mod job;
 mod limits;
 mod provenance;
+#[cfg(feature = "sql")]
+mod sql;
 mod support;

@@ -4,6 +4,7 @@
 //! canonical rows apart, and a [`RowWriter`] spells them in another format. `docs/input.md` gives
 //! the canonical spellings.
 
+mod bulk;
 mod cbor;
 mod cells;
 mod chunks;

@@ -43,6 +43,13 @@ impl Schema {
         Schema::from_tree(&Json::Object(root.into())).map(Some)
     }
 
+    /// The names of its top-level properties.
+    pub fn properties(&self) -> Result<Vec<String>, SchemaError> {
+        let tree = self.tree()?;
+        let properties = tree.get("properties").into_iter().flat_map(Json::members);
+        Ok(properties.map(|(name, _)| name.to_owned()).collect())
+    }
+
     /// What it declares about each of `names`.
     pub fn columns(&self, names: &[String]) -> Result<Vec<Column>, SchemaError> {
         let tree = self.tree()?;

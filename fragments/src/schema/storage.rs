@@ -222,8 +222,9 @@ fn instant(text: &[u8], unit: TimeUnit, has_zone: bool) -> Result<i128, &'static
     const MINUTES_OF_YEARS_0_TO_9999: std::ops::Range<i128> = -719_528 * 1440..2_932_897 * 1440;
     let minute = 60 * 10_i128.pow(unit.digits());
     let units = (day * 1440 - ahead) * minute + units;
-    let is_spellable = MINUTES_OF_YEARS_0_TO_9999.contains(&units.div_euclid(minute));
-    if is_spellable { Ok(units) } else { Err(OUT_OF_RANGE) }
+    let spellable =
+        MINUTES_OF_YEARS_0_TO_9999.start * minute..MINUTES_OF_YEARS_0_TO_9999.end * minute;
+    if spellable.contains(&units) { Ok(units) } else { Err(OUT_OF_RANGE) }
 }
 
 impl fmt::Display for Storage {

@@ -1,9 +1,9 @@
 //! Parquet files as tables of exact text, and back.
 
 mod read;
-mod spelling;
-mod types;
-mod write;
+pub(crate) mod spelling;
+pub(crate) mod types;
+pub(crate) mod write;
 
 pub(crate) use read::decode;
 pub(crate) use write::encode;

@@ -12,7 +12,7 @@ pub(super) const SPELLING_KEY: &str = "cullet.spelling";
 
 /// The habits of whatever wrote a column, which its values do not record.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Spelling {
+pub(crate) struct Spelling {
     booleans: [&'static str; 2],
     /// A float is `5` and `0.00001`, and not `5.0` and `1e-5`.
     is_bare: bool,
@@ -37,7 +37,7 @@ impl Default for Spelling {
 }
 
 /// A value that has no text, such as a date after the year 9999.
-pub(super) struct Unspellable;
+pub(crate) struct Unspellable;
 
 impl Spelling {
     /// The spelling that `example` suggests. Every spelling keeps the value, so it may be any text.

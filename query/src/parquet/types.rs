@@ -27,7 +27,7 @@ const SIMPLE: [(Storage, DataType); 13] = [
     (Storage::Binary(None), DataType::Binary),
 ];
 
-pub(super) fn arrow_type(storage: &Storage) -> DataType {
+pub(crate) fn arrow_type(storage: &Storage) -> DataType {
     let arrow = |unit: &TimeUnit| UNITS[unit.digits() as usize / 3].1;
     match storage {
         Storage::Decimal(digits, scale) => DataType::Decimal128(*digits, *scale as i8),
@@ -48,7 +48,7 @@ pub(super) fn arrow_type(storage: &Storage) -> DataType {
 }
 
 /// The storage type of an Arrow type other than a decimal, if there is one.
-pub(super) fn storage_type(arrow: &DataType) -> Option<Storage> {
+pub(crate) fn storage_type(arrow: &DataType) -> Option<Storage> {
     let ours = |unit: &ArrowUnit| UNITS.into_iter().find(|pair| pair.1 == *unit).map(|pair| pair.0);
     Some(match arrow {
         DataType::Time32(unit) | DataType::Time64(unit) => Storage::Time(ours(unit)?),

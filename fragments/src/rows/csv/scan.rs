@@ -79,6 +79,43 @@ impl<const QUOTED: bool> Kernel for RowEnds<'_, QUOTED> {
     }
 }
 
+/// Writes where each canonical field starts, and then where one more would, and counts them.
+pub(in crate::rows) struct FieldStarts<'a> {
+    pub bytes: &'a [u8],
+    pub room: &'a mut Vec<u32>,
+}
+
+impl Kernel for FieldStarts<'_> {
+    type Output = usize;
+
+    #[inline(always)]
+    fn run<B: Block>(self) -> usize {
+        let (mut in_quotes, mut len) = (0, 1);
+        for at in (0..self.bytes.len()).step_by(64) {
+            let block = B::at(self.bytes, at);
+            let inside = B::prefix_xor(block.find(b'"')) ^ in_quotes;
+            in_quotes = spread_last(inside);
+            let mut breaks = (block.find(b',') | block.find(b'\n')) & !inside;
+            if self.room.len() < len + 64 {
+                self.room.resize(len + 4 * GROUP, 0);
+            }
+            let (eights, _) = self.room[len..len + 64].as_chunks_mut::<8>();
+            len += breaks.count_ones() as usize;
+            // As in `Ends`, slots are written before they are known to be needed.
+            for eight in eights {
+                for slot in eight {
+                    *slot = (at as u32).wrapping_add(breaks.trailing_zeros() + 1);
+                    breaks &= breaks.wrapping_sub(1);
+                }
+                if breaks == 0 {
+                    break;
+                }
+            }
+        }
+        len
+    }
+}
+
 /// Finds canonical record `n`.
 pub(in crate::rows) struct NthRow<'a, const QUOTED: bool> {
     pub bytes: &'a [u8],

@@ -9,8 +9,8 @@ use cullet_fragments::schema::{Storage, Value, quoted};
 use crate::parquet::types::arrow_type;
 
 /// The cells of one column, in the making.
-pub(super) struct Builder<'s> {
-    storage: Option<&'s Storage>,
+pub(crate) struct Builder {
+    storage: Option<Storage>,
     values: Values,
     room: Vec<u8>,
 }
@@ -24,9 +24,9 @@ enum Values {
     Numbers(usize, MutableBuffer, NullBufferBuilder),
 }
 
-impl<'s> Builder<'s> {
+impl Builder {
     /// With no `storage`, it is text.
-    pub fn new(storage: Option<&'s Storage>) -> Self {
+    pub fn new(storage: Option<&Storage>) -> Self {
         let kind = storage.map_or(DataType::Binary, arrow_type);
         let values = match (kind.primitive_width(), kind) {
             (Some(width), _) => {
@@ -38,7 +38,7 @@ impl<'s> Builder<'s> {
             }
             _ => Values::Bytes(BinaryBuilder::with_capacity(0, 0)),
         };
-        Builder { storage, values, room: Vec::new() }
+        Builder { storage: storage.cloned(), values, room: Vec::new() }
     }
 
     pub fn push(&mut self, text: Option<&[u8]>) -> Result<(), ArrowError> {
@@ -46,7 +46,7 @@ impl<'s> Builder<'s> {
             let text = quoted(&String::from_utf8_lossy(text.unwrap_or_default()));
             ArrowError::ParseError(format!("{text} breaks the dataset's schema: {cause}"))
         };
-        let value = match (text, self.storage) {
+        let value = match (text, &self.storage) {
             (Some(text), Some(storage)) => {
                 Some(storage.read(text, &mut self.room).map_err(misfit)?)
             }
@@ -79,7 +79,7 @@ impl<'s> Builder<'s> {
     }
 
     pub fn finish(self) -> Result<ArrayRef, ArrowError> {
-        let data = match (self.values, self.storage) {
+        let data = match (self.values, self.storage.as_ref()) {
             (Values::Booleans(mut all), _) => all.finish().into_data(),
             (Values::Fixed(mut all), _) => all.finish().into_data(),
             (Values::Bytes(mut all), Some(_)) => all.finish().into_data(),

@@ -1,6 +1,6 @@
 //! Writes a state as Parquet. Rows become arrays on all cores, and are then encoded in order.
 
-mod arrays;
+pub(crate) mod arrays;
 mod plan;
 mod table;
 
@@ -18,7 +18,7 @@ use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::schema::types::{SchemaDescriptor, Type};
 
 use self::arrays::Builder;
@@ -45,10 +45,7 @@ pub(crate) fn encode(
     let writer = Mutex::new(open(&schema, &plan, out).map_err(failed)?);
     table.scan(table.positions.clone(), |rows, turn| {
         let batch = batch(&table, &plan, &schema, rows).map_err(|error| failed(error.into()))?;
-        turn.in_order(&writer, |writer| {
-            writer.write(&batch).map_err(failed)?;
-            if writer.memory_size() > GROUP_BYTES { writer.flush().map_err(failed) } else { Ok(()) }
-        })
+        turn.in_order(&writer, |writer| append(writer, &batch))
     })?;
     let mut writer = writer.into_inner();
     writer.finish().map_err(failed)?;
@@ -56,7 +53,21 @@ pub(crate) fn encode(
     Ok(plan.notices)
 }
 
-fn failed(error: ParquetError) -> Error {
+pub(crate) fn properties() -> WriterPropertiesBuilder {
+    WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_max_row_group_row_count(Some(GROUP_ROWS))
+}
+
+pub(crate) fn append<W: Write + Send>(
+    writer: &mut ArrowWriter<W>,
+    batch: &RecordBatch,
+) -> Result<()> {
+    writer.write(batch).map_err(failed)?;
+    if writer.memory_size() > GROUP_BYTES { writer.flush().map_err(failed) } else { Ok(()) }
+}
+
+pub(crate) fn failed(error: ParquetError) -> Error {
     let cause = match error {
         ParquetError::External(inner) => match inner.downcast::<io::Error>() {
             Ok(error) => return Error::Output(*error),
@@ -83,10 +94,8 @@ fn open<W: Write + Send>(
     out: W,
 ) -> Result<ArrowWriter<W>, ParquetError> {
     let notices = KeyValue::new(NOTICES_KEY.to_owned(), plan.notices.join("\n"));
-    let properties = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::default()))
-        .set_max_row_group_row_count(Some(GROUP_ROWS))
-        .set_key_value_metadata((!plan.notices.is_empty()).then(|| vec![notices]));
+    let properties =
+        properties().set_key_value_metadata((!plan.notices.is_empty()).then(|| vec![notices]));
     let options = ArrowWriterOptions::new()
         .with_properties(properties.build())
         .with_parquet_schema(parquet_schema(schema, plan)?);

@@ -1,0 +1,83 @@
+//! Finds the tables that a query names.
+
+use std::sync::Arc;
+
+use cullet_fragments::rows::RowFormat;
+use cullet_fragments::schema::quoted;
+use cullet_fragments::{Error, Repository, Result, State};
+use datafusion::catalog::TableProvider;
+
+use super::cancel::Cancel;
+use super::names::Spellings;
+use super::statistics::Origin;
+use super::table::Table;
+use super::{Bindings, Options};
+
+/// The states and tables of one query.
+pub(crate) struct Catalog {
+    repository: Repository,
+    options: Options,
+    /// Else no column is read, so none needs a type.
+    needs_types: bool,
+    cancel: Cancel,
+    pub inputs: Bindings,
+}
+
+impl Catalog {
+    pub fn new(
+        repository: Repository,
+        options: Options,
+        needs_types: bool,
+        cancel: Cancel,
+    ) -> Self {
+        Catalog { repository, options, needs_types, cancel, inputs: Bindings::new() }
+    }
+
+    /// The table that a query calls `name`. It blocks, and may make the statistics.
+    pub fn open(&mut self, name: &str) -> Result<Arc<dyn TableProvider>> {
+        let state = self.state(name)?;
+        if state.layout().format == RowFormat::Bytes {
+            let name = quoted(name);
+            return Err(Error::Refused(format!("{name} holds opaque bytes, so it has no rows")));
+        }
+        let Options { only_bound, deterministic, without_indexes, .. } = self.options;
+        let origin = if only_bound || without_indexes { Origin::Rows } else { Origin::Index };
+        let mut table = Table::new(state, self.needs_types.then_some(origin), &self.cancel)?;
+        table.uses_indexes = !(only_bound || without_indexes || deterministic);
+        table.has_even_batches = deterministic;
+        Ok(Arc::new(table))
+    }
+
+    /// The state that `reference` names, in its own case or else in the only one that exists.
+    pub fn state(&mut self, reference: &str) -> Result<State> {
+        let found = match self.exact(reference) {
+            Err(missing @ Error::NotFound(_)) => {
+                let (name, selector) =
+                    reference.split_at(reference.find('@').unwrap_or(reference.len()));
+                let mut names = Spellings::default();
+                let mut known =
+                    if self.options.only_bound { vec![] } else { self.repository.names()? };
+                known.extend(self.options.bindings.keys().cloned());
+                known.iter().for_each(|it| names.add(it.split('@').next().unwrap_or(it)));
+                match names.only(name).filter(|other| *other != name) {
+                    Some(other) => self.exact(&format!("{other}{selector}")),
+                    None => Err(missing),
+                }
+            }
+            found => found,
+        };
+        found.map(|(reference, state)| self.inputs.entry(reference).or_insert(state).clone())
+    }
+
+    fn exact(&self, reference: &str) -> Result<(String, State)> {
+        let state = match self.options.bindings.get(reference) {
+            Some(state) => state.clone(),
+            None if self.options.only_bound => {
+                let name = quoted(reference);
+                return Err(Error::NotFound(format!("{name} is not one of the query's inputs")));
+            }
+            None => self.repository.state(reference)?,
+        };
+        Ok((reference.to_owned(), state))
+    }
+}

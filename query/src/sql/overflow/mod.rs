@@ -1,0 +1,99 @@
+//! Makes integer overflow an error. DataFusion's own `+`, `-`, `*` and `sum` wrap around.
+
+mod sum;
+
+use arrow_schema::{DataType, Field, FieldRef};
+use datafusion::arrow::compute::kernels::numeric;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{
+    BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ReturnFieldArgs,
+    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
+};
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::physical_expr_common::datum::apply;
+
+pub(super) use self::sum::checked_sum;
+
+/// Replaces integer arithmetic by calls that check it. It runs once the operands have one type,
+/// and before any constant is folded.
+#[derive(Debug)]
+pub(super) struct CheckArithmetic;
+
+impl AnalyzerRule for CheckArithmetic {
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let checked = plan.transform_up_with_subqueries(|plan| {
+            let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
+            plan.map_expressions(|expr| {
+                let name = names.save(&expr);
+                let checked = expr.transform_up(|expr| checked(expr, &schema))?;
+                Ok(checked.update_data(|expr| name.restore(expr)))
+            })
+        });
+        checked.data()
+    }
+
+    fn name(&self) -> &str {
+        "check_arithmetic"
+    }
+}
+
+fn checked(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    use Operator::{Minus, Multiply, Plus};
+    let is_integer = |operand: &Expr| operand.get_type(schema).map(|kind| kind.is_integer());
+    let (op, left, right) = match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Plus | Minus | Multiply), right })
+            if is_integer(&right)? && is_integer(&left)? =>
+        {
+            (op, *left, *right)
+        }
+        Expr::Negative(operand) if is_integer(&operand)? => {
+            (Minus, lit(ScalarValue::new_zero(&operand.get_type(schema)?)?), *operand)
+        }
+        other => return Ok(Transformed::no(other)),
+    };
+    let signature = Signature::any(2, Volatility::Immutable);
+    Ok(Transformed::yes(ScalarUDF::from(Checked { op, signature }).call(vec![left, right])))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Checked {
+    op: Operator,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Checked {
+    fn name(&self) -> &str {
+        match self.op {
+            Operator::Plus => "checked_add",
+            Operator::Minus => "checked_subtract",
+            _ => "checked_multiply",
+        }
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, operands: &[DataType]) -> Result<DataType> {
+        Ok(operands[0].clone())
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs<'_>) -> Result<FieldRef> {
+        let is_nullable = call.arg_fields.iter().any(|operand| operand.is_nullable());
+        let kind = call.arg_fields[0].data_type().clone();
+        Ok(Field::new(self.name(), kind, is_nullable).into())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let kernel = match self.op {
+            Operator::Plus => numeric::add,
+            Operator::Minus => numeric::sub,
+            _ => numeric::mul,
+        };
+        apply(&call.args[0], &call.args[1], kernel)
+    }
+}

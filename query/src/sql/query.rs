@@ -1,0 +1,191 @@
+//! A query from its text to its batches.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use datafusion::catalog::TableProvider;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{TableReference, config::ConfigNonZeroUsize};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{DescribeTable, LogicalPlan, LogicalPlanBuilder, col, lit};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::prelude::SQLOptions;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use tokio::sync::mpsc;
+
+use super::cancel::{self, Cancel};
+use super::catalog::Catalog;
+use super::limits::Deadline;
+use super::names::Names;
+use super::table::BATCH_BYTES;
+use super::titles::Titles;
+use super::{
+    Bindings, Engine, Options, Output, ResultWriter, SqlError, SqlType, order, result, session,
+    statement,
+};
+
+/// A query's result. Dropping it cancels the query.
+pub type Batches = BoxStream<'static, Result<RecordBatch, SqlError>>;
+
+/// A query that is checked and bound to its states, and has not run yet.
+pub struct Query {
+    engine: Engine,
+    session: SessionState,
+    /// Not yet optimised.
+    logical: LogicalPlan,
+    schema: SchemaRef,
+    inputs: Bindings,
+    is_deterministic: bool,
+    deadline: Deadline,
+}
+
+type Tables = Vec<(TableReference, Arc<dyn TableProvider>)>;
+
+impl Query {
+    pub(super) async fn plan(
+        engine: Engine,
+        sql: String,
+        options: Options,
+        deadline: Deadline,
+        cancel: Cancel,
+    ) -> Result<Query, SqlError> {
+        let session = session::new(engine.environment(&options)?)?;
+        let (mut parsed, is_deterministic) = (statement::parse(&sql)?, options.deterministic);
+        let titles = Titles::take(statement::reading(&mut parsed)?);
+        let mut names = Names::of_tables(statement::reading(&mut parsed)?);
+        if is_deterministic {
+            statement::require_repeatable(&parsed, &session)?;
+        }
+
+        let mut references = session.resolve_table_references(&parsed)?;
+        references.retain(|reference| !names.functions.contains(reference.table()));
+        let repository = engine.repository().clone();
+        let mut catalog = Catalog::new(repository, options, names.may_need_columns, cancel);
+        let opening = SpawnedTask::spawn_blocking(move || {
+            let open = |name: TableReference| catalog.open(name.table()).map(|table| (name, table));
+            let tables: Result<Tables, _> = references.into_iter().map(open).collect();
+            tables.map(|tables| (tables, catalog.inputs))
+        });
+        let (tables, inputs) = opening.await??;
+        for (name, table) in tables {
+            names.add_columns(
+                name.table(),
+                table.schema().fields.iter().map(|it| it.name().as_str()),
+            );
+            session.schema_for_ref(name.clone())?.register_table(name.table().to_owned(), table)?;
+        }
+        names.respell_columns(statement::reading(&mut parsed)?);
+        statement::keep_digits(statement::reading(&mut parsed)?);
+
+        let logical = match session.statement_to_plan(parsed).await? {
+            LogicalPlan::DescribeTable(table) => described(&table)?,
+            other => other,
+        };
+        let only_queries = SQLOptions::new()
+            .with_allow_ddl(false)
+            .with_allow_dml(false)
+            .with_allow_statements(false);
+        only_queries.verify_plan(&logical).map_err(|_| statement::read_only())?;
+        // Only the analyser settles the types, as where the sides of a union differ.
+        let config = session.config_options();
+        let typed = session.analyzer().execute_and_check(logical.clone(), config, |_, _| {})?;
+        let is_explained = matches!(logical, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_));
+        let titles = if is_explained { Titles::default() } else { titles };
+        let schema = result::schema(typed.schema().fields(), &titles);
+        Ok(Query { engine, session, logical, schema, inputs, is_deterministic, deadline })
+    }
+
+    /// The columns of its result. Their names are distinct, and none is a view or a dictionary.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// Every state that it reads, by its REF.
+    pub fn inputs(&self) -> &Bindings {
+        &self.inputs
+    }
+
+    /// Starts it, on the engine's threads.
+    pub async fn run(self) -> Result<Batches, SqlError> {
+        let (engine, deadline) = (self.engine.clone(), self.deadline);
+        let ((cancel, wanted), (sender, receiver)) = (Cancel::new(), mpsc::channel(1));
+        let task = engine.spawn(self.produce(cancel, sender))?;
+        let running = (receiver, task, (wanted, engine));
+        let batches = stream::try_unfold(running, move |(mut receiver, task, held)| async move {
+            match deadline.bound(receiver.recv()).await? {
+                Some(batch) => Ok(Some((batch, (receiver, task, held)))),
+                None => task.await?.map(|()| None),
+            }
+        });
+        Ok(batches.boxed())
+    }
+
+    /// Runs it, writes the result as a whole file, and counts the rows. Writing to `out` blocks.
+    pub async fn write(
+        self,
+        format: Output,
+        out: &mut (dyn Write + Send),
+    ) -> Result<u64, SqlError> {
+        let mut writer = ResultWriter::new(self.schema(), format, out)?;
+        let (mut batches, mut rows) = (self.run().await?, 0);
+        while let Some(batch) = batches.try_next().await? {
+            writer.write(&batch)?;
+            rows += batch.num_rows() as u64;
+        }
+        writer.finish().map(|_| rows)
+    }
+
+    async fn produce(
+        mut self,
+        cancel: Cancel,
+        out: mpsc::Sender<RecordBatch>,
+    ) -> Result<(), SqlError> {
+        let plan = self.physical(&cancel).await?;
+        let mut batches = execute_stream(plan, self.session.task_ctx())?;
+        while let Some(batch) = batches.try_next().await? {
+            let batch = result::conform(&batch, &self.schema, self.session.config_options())?;
+            if batch.num_rows() > 0 && out.send(batch).await.is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn physical(&mut self, cancel: &Cancel) -> Result<Arc<dyn ExecutionPlan>, SqlError> {
+        let mut plan = self.session.optimize(&self.logical)?;
+        let is_one_stream = self.is_deterministic || order::shows(&plan);
+        let row_bytes = self.inputs.values().map(|it| it.size_hint() / it.rows().max(1)).max();
+        let config = &mut self.session.config_mut().options_mut().execution;
+        config.target_partitions = if is_one_stream { 1 } else { self.engine.limits().threads };
+        if self.is_deterministic {
+            // A sort would else choose its method by the size of its buffers.
+            config.sort_in_place_threshold_bytes = usize::MAX;
+        } else {
+            let fitting = BATCH_BYTES / row_bytes.unwrap_or(0).max(1) as usize;
+            config.batch_size =
+                ConfigNonZeroUsize::try_new(fitting.clamp(16, config.batch_size.get()))?;
+        }
+        if !matches!(plan, LogicalPlan::Explain(_)) {
+            plan = cancel::in_join_filters(plan, cancel)?;
+        }
+        let physical =
+            self.session.query_planner().create_physical_plan(&plan, &self.session).await?;
+        Ok(cancel::after_joins(physical)?)
+    }
+}
+
+/// The answer to `DESCRIBE`, with the names that a schema gives types.
+fn described(table: &DescribeTable) -> Result<LogicalPlan, SqlError> {
+    let row = |field: &arrow_schema::FieldRef| {
+        vec![lit(field.name()), lit(SqlType::of_field(field).to_string())]
+    };
+    let mut rows: Vec<_> = table.schema.fields.iter().map(row).collect();
+    // A list of values cannot be empty.
+    let count = rows.len();
+    rows.push(vec![lit(""), lit("")]);
+    let named = [col("column1").alias("column"), col("column2").alias("type")];
+    Ok(LogicalPlanBuilder::values(rows)?.limit(0, Some(count))?.project(named)?.build()?)
+}

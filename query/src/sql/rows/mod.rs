@@ -1,0 +1,9 @@
+//! The one way from canonical rows to Arrow.
+
+mod cells;
+mod decode;
+mod numbers;
+
+pub(crate) use cells::{Cell, Cells, Form, Splitter, require_few};
+pub use decode::Decoder;
+pub(crate) use numbers::{Plain, tidied};

@@ -1,0 +1,42 @@
+//! DataFusion as we use it: with functions and rules, and with no way to name a file or a URL.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults as Defaults};
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::prelude::SessionConfig;
+
+use super::order::KeepOrder;
+use super::overflow::{CheckArithmetic, checked_sum};
+
+/// A session with no tables yet. It has no file format and no table factory.
+pub(crate) fn new(environment: Arc<RuntimeEnv>) -> Result<SessionState> {
+    let mut config = SessionConfig::new();
+    let options = config.options_mut();
+    // `names` matches other cases of a name, and keeps the dataset's own.
+    options.sql_parser.enable_ident_normalization = false;
+    // It would refuse a plan over no more than the mark on a JSON column.
+    options.execution.skip_physical_aggregate_schema_check = true;
+
+    let mut aggregates = Defaults::default_aggregate_functions();
+    aggregates.push(checked_sum());
+    let mut physical_rules = PhysicalOptimizer::new().rules;
+    physical_rules.insert(0, Arc::new(KeepOrder));
+    let mut session = SessionStateBuilder::new()
+        .with_session_id(String::new())
+        .with_config(config)
+        .with_runtime_env(environment)
+        .with_expr_planners(Defaults::default_expr_planners())
+        .with_scalar_functions(Defaults::default_scalar_functions())
+        .with_aggregate_functions(aggregates)
+        .with_window_functions(Defaults::default_window_functions())
+        .with_table_function_list(Defaults::default_table_functions())
+        .with_analyzer_rule(Arc::new(CheckArithmetic))
+        .with_physical_optimizer_rules(physical_rules)
+        .build();
+    datafusion_functions_json::register_all(&mut session)?;
+    session.mark_start_execution();
+    Ok(session)
+}

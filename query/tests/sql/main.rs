@@ -1,0 +1,9 @@
+//! SQL over a repository. This is one binary, since each takes seconds to link.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod language;
+mod output;
+mod safety;
+mod scans;
+mod support;
+mod types;
