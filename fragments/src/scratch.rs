@@ -11,7 +11,7 @@ use tempfile::SpooledTempFile;
 use crate::error::{Error, Result};
 use crate::io::{Sink, get_uncached};
 
-const IN_MEMORY: usize = 32 << 20;
+const IN_MEMORY: usize = 4 << 20;
 
 struct Spool {
     file: SpooledTempFile,

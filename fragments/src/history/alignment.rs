@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::ColumnChange;
 use crate::error::{Error, Result};
 use crate::io::Io;
-use crate::table::{Matching, Side, Table, match_rows, row_place, shared_rows};
+use crate::table::{Matching, Side, Table, match_rows, row_place, share_equal_rows, shared_rows};
 
 pub(super) struct Alignment<'a> {
     old: &'a Table,
@@ -86,6 +86,7 @@ impl<'a> Alignment<'a> {
         let mut shared = Vec::new();
         if self.is_in_place {
             shared = shared_rows(io, &self.old.body, &self.new.body, shape.header_records())?;
+            shared = share_equal_rows(io, shape, [&self.old.body, &self.new.body], shared)?;
         }
         if by_id {
             shared = self.old.keep_same_ids(io, self.new, shared)?;

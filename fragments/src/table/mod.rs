@@ -6,6 +6,7 @@ mod keys;
 mod lookup;
 mod pending;
 mod shape;
+mod trim;
 mod view;
 
 use std::ops::Range;
@@ -20,6 +21,7 @@ pub(crate) use keys::{Audit, KeyIndex, key_entry, key_hash, repeated_key, split_
 pub(crate) use lookup::{Live, Lookup};
 pub(crate) use pending::{Edit, Payload, Pending, PendingCache};
 pub(crate) use shape::Shape;
+pub(crate) use trim::share_equal_rows;
 pub(crate) use view::{Base, Link, View, chain_back};
 
 use crate::block::{Authority, Mention, Structure, Tally, Version, mentioned};
