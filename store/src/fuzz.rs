@@ -65,7 +65,9 @@ pub fn unixfs(bytes: &[u8]) {
         parts.push(part);
     }
     for block in [bytes, parts.first().copied().unwrap_or_default()] {
-        let _ = dag::unixfs::decode(Bytes::copy_from_slice(block));
+        if let Some(links) = dag::unixfs::decode(block) {
+            assert_eq!(dag::unixfs::encode(&links), block);
+        }
         let cid = Hash::Blake3.cid(codec::DAG_PB, block);
         let blocks = || Unhashed { root: (cid, block), parts: &parts, reads: AtomicUsize::new(0) };
         let root = dag::Resolved::root(cid, Bytes::copy_from_slice(block));

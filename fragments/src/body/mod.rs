@@ -130,7 +130,7 @@ impl Summary for Extent {
         let file = node.body.0;
         let block = io.read(&file)?;
         let length = block.len();
-        let links = unixfs::decode(block.into()).filter(|_| file.codec() == codec::DAG_PB);
+        let links = unixfs::decode(&block).filter(|_| file.codec() == codec::DAG_PB);
         let links = links.ok_or_else(|| Error::invalid(&file, "it is not a UnixFS file node"))?;
         let (subtrees, codec) =
             if node.level > 1 { (links.len(), codec::DAG_PB) } else { (0, codec::RAW) };

@@ -9,12 +9,19 @@ use crate::Result;
 use crate::codec::{DAG_PB, RAW, invalid};
 
 // Each tag is a protobuf field's number and wire type.
+const NODE_DATA: u8 = 0x0a;
+const NODE_LINK: u8 = 0x12;
+const LINK_HASH: u8 = 0x0a;
+const LINK_SIZE: u8 = 0x18;
 const TYPE: u8 = 0x08;
 const DATA: u8 = 0x12;
 const FILESIZE: u8 = 0x18;
 const BLOCKSIZE: u8 = 0x20;
 const PACKED_BLOCKSIZES: u8 = 0x22;
 const FANOUT: u8 = 0x30;
+
+/// The bytes that a link with a full-length hash takes at least.
+const SHORTEST_LINK: usize = 44;
 
 const OLD_LEAF: u64 = 0;
 const DIRECTORY: u64 = 1;
@@ -175,13 +182,38 @@ pub fn encode(links: &[Link]) -> Vec<u8> {
     encode_file(&[], links, None)
 }
 
+fn take_number(tag: u8, bytes: &mut &[u8]) -> Option<u64> {
+    let start = bytes.strip_prefix(&[tag])?;
+    *bytes = start;
+    // The bits of a tenth byte could overflow unnoticed.
+    take_varint(bytes).filter(|_| start.len() - bytes.len() < 10)
+}
+
+fn take_bytes<'a>(tag: u8, bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = take_number(tag, bytes)?.try_into().ok()?;
+    bytes.split_off(..length)
+}
+
 /// The links of a node that [`encode`] wrote. Inline data and every other spelling are refused, so
-/// IPFS reads the same bytes from a node as Cullet does.
-pub fn decode(block: Bytes) -> Option<Vec<Link>> {
-    match Node::decode(DAG_PB, block.clone()) {
-        Ok(Node::File { links, .. }) if encode(&links) == block => Some(links),
-        _ => None,
+/// IPFS reads the same bytes from a node as Cullet does. Every random read waits for this, which is
+/// why it reads the one spelling directly.
+pub fn decode(mut block: &[u8]) -> Option<Vec<Link>> {
+    let mut links = Vec::with_capacity(block.len() / SHORTEST_LINK);
+    while block.first() == Some(&NODE_LINK) {
+        let mut link = take_bytes(NODE_LINK, &mut block)?;
+        let hash = take_bytes(LINK_HASH, &mut link)?;
+        let cid = Cid::read_bytes(hash).ok()?;
+        links.push(Link { cid, bytes: 0, dag_bytes: take_number(LINK_SIZE, &mut link)? });
+        (cid.encoded_len() == hash.len() && link.is_empty()).then_some(())?;
     }
+    let mut message = take_bytes(NODE_DATA, &mut block)?;
+    let kind = take_number(TYPE, &mut message)?;
+    let mut size = take_number(FILESIZE, &mut message)?;
+    for link in &mut links {
+        link.bytes = take_number(BLOCKSIZE, &mut message)?;
+        size = size.checked_sub(link.bytes)?;
+    }
+    (kind == FILE && size == 0 && message.is_empty() && block.is_empty()).then_some(links)
 }
 
 #[cfg(test)]
@@ -197,7 +229,7 @@ mod tests {
         let block = encode(&links);
         let after = b"\x18\x0c\x0a\x06\x08\x02\x18\x0c\x20\x0c";
         assert_eq!(block, [&b"\x12\x28\x0a\x24"[..], &cid.to_bytes(), after].concat());
-        assert_eq!(decode(block.into()).unwrap(), links);
+        assert_eq!(decode(&block).unwrap(), links);
     }
 
     #[test]
@@ -206,7 +238,31 @@ mod tests {
         for block in [encode_file(b"x", &[], None), encode_file(b"", &links, Some(""))] {
             let node = Node::decode(DAG_PB, block.clone().into()).unwrap();
             assert!(matches!(node, Node::File { size: 1, .. }));
-            assert_eq!(decode(block.into()), None);
+            assert_eq!(decode(&block), None);
+        }
+    }
+
+    #[test]
+    fn a_node_is_plain_exactly_if_it_is_what_its_links_encode_to() {
+        let link = |n: u64| Link { cid: Hash::Blake3.cid(RAW, &[n as u8]), bytes: n, dag_bytes: n };
+        let plain = encode(&[link(0), link(5), link(300)]);
+        let mut rng = fastrand::Rng::with_seed(7);
+        for _ in 0..20_000 {
+            let mut block = plain.clone();
+            for _ in 0..rng.usize(1..4) {
+                let (at, byte) = (rng.usize(..block.len()), [0, 0x80, rng.u8(..)][rng.usize(..3)]);
+                match rng.u8(..4) {
+                    0 => block.insert(at, byte),
+                    1 => drop(block.remove(at)),
+                    2 => block[at] = block[at].wrapping_add(1),
+                    _ => block[at] ^= byte,
+                }
+            }
+            let expected = match Node::decode(DAG_PB, block.clone().into()) {
+                Ok(Node::File { links, .. }) if encode(&links) == block => Some(links),
+                _ => None,
+            };
+            assert_eq!(decode(&block), expected, "{block:02x?}");
         }
     }
 }
