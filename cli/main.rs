@@ -15,6 +15,10 @@ use cullet_fragments::Repository;
 use crate::commands::Command;
 use crate::failure::{Failure, Result};
 
+/// Threads of the server free what others allocated, which the system's allocator does slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const STORE_FOLDER: &str = ".cullet";
 
 /// A content-addressed store for datasets that keep changing.
