@@ -5,6 +5,7 @@ mod failure;
 mod print;
 mod progress;
 mod read_flags;
+mod terminal;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

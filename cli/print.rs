@@ -3,7 +3,7 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
 
 use cullet_fragments::{Changes, Status, Written};
@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use crate::Context;
 use crate::failure::Result;
+use crate::terminal::Tamed;
 
 pub fn notice(text: impl Display) {
     // There is nowhere left to say that standard error is closed.
@@ -22,6 +23,12 @@ pub fn notice(text: impl Display) {
 /// Standard output without the line buffering that would scan every byte of an export.
 pub fn stdout() -> io::Result<BufWriter<File>> {
     Ok(BufWriter::with_capacity(64 << 10, io::stdout().as_fd().try_clone_to_owned()?.into()))
+}
+
+/// Standard output for stored data, which a pipe or a file gets exactly.
+pub fn data() -> io::Result<Box<dyn Write + Send>> {
+    let out = stdout()?;
+    Ok(if io::stdout().is_terminal() { Box::new(Tamed::new(out)) } else { Box::new(out) })
 }
 
 /// Lines for people.
@@ -44,7 +51,10 @@ impl Lines {
         self.field("head", status.head)?;
         self.field("version", format_args!("{} (number {})", status.version, status.height))?;
         self.field("body", status.body)?;
-        self.field("rows", HumanCount(status.rows))?;
+        match status.size {
+            Some(bytes) => self.field("bytes", HumanCount(bytes))?,
+            None => self.field("rows", HumanCount(status.rows))?,
+        }
         self.field("fragments", HumanCount(status.fragments))
     }
 
@@ -90,10 +100,8 @@ impl Context {
         written.notices.iter().for_each(notice);
         self.report(written, |lines, written| {
             lines.status(&written.status)?;
-            written
-                .changes
-                .iter()
-                .try_for_each(|counts| lines.field("changes", changes(counts)))?;
+            let of_rows = written.changes.filter(|_| written.status.size.is_none());
+            of_rows.iter().try_for_each(|counts| lines.field("changes", changes(counts)))?;
             if written.committed { Ok(()) } else { lines.line("nothing was committed") }
         })
     }

@@ -1,6 +1,6 @@
 //! A progress bar on standard error, shown only on a terminal and only for work that lasts.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -26,12 +26,17 @@ impl Progress {
     }
 
     pub fn reach(&self, bytes: u64) {
+        self.reach_of(bytes, self.0.as_ref().and_then(|shown| shown.total));
+    }
+
+    /// For work whose `total` is learnt on the way. One that proves too small grows.
+    pub fn reach_of(&self, bytes: u64, total: Option<u64>) {
         let Some(shown) = self.0.as_ref().filter(|shown| shown.started.elapsed() > QUIET_FOR)
         else {
             return;
         };
         let bar = shown.bar.get_or_init(|| {
-            let (bar, template) = match shown.total {
+            let (bar, template) = match total {
                 Some(total) => (
                     ProgressBar::new(total),
                     "{wide_bar} {decimal_bytes}/{decimal_total_bytes} {eta} left",
@@ -42,30 +47,40 @@ impl Progress {
                 .unwrap_or_else(|_| ProgressStyle::default_bar());
             bar.with_style(style).with_finish(ProgressFinish::AndClear)
         });
+        total.iter().for_each(|total| bar.set_length(bytes.max(*total)));
         bar.set_position(bytes);
     }
 
-    pub fn watch<W>(self, out: W) -> Watched<W> {
-        Watched { out, written: 0, progress: self }
+    pub fn watch<W>(self, inner: W) -> Watched<W> {
+        Watched { inner, passed: 0, progress: self }
     }
 }
 
-/// A writer that moves a bar.
+/// A writer or reader that moves a bar.
 pub struct Watched<W> {
-    out: W,
-    written: u64,
+    inner: W,
+    passed: u64,
     progress: Progress,
 }
 
 impl<W: Write> Write for Watched<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.out.write(bytes)?;
-        self.written += written as u64;
-        self.progress.reach(self.written);
+        let written = self.inner.write(bytes)?;
+        self.passed += written as u64;
+        self.progress.reach(self.passed);
         Ok(written)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
+        self.inner.flush()
+    }
+}
+
+impl<R: Read> Read for Watched<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        self.passed += count as u64;
+        self.progress.reach(self.passed);
+        Ok(count)
     }
 }

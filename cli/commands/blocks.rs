@@ -11,7 +11,7 @@ use serde_json::json;
 use super::files;
 use crate::Context;
 use crate::failure::{Failure, Result};
-use crate::print::{Lines, stdout};
+use crate::print::{Lines, data};
 
 #[derive(Subcommand)]
 pub enum Block {
@@ -53,7 +53,7 @@ impl Block {
                 context.report(&json!({ "cid": cid.to_string() }), |lines, _| lines.line(cid))
             }
             Block::Get { cid } => {
-                let mut out = stdout()?;
+                let mut out = data()?;
                 out.write_all(&store.get(&cid)?)?;
                 Ok(out.flush()?)
             }

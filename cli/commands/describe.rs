@@ -4,8 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use cullet_fragments::rows::Names;
 use cullet_fragments::schema::{ColumnType, Schema};
-use cullet_fragments::{Description, Error, Meta, SchemaChange};
+use cullet_fragments::{Description, Meta, SchemaChange};
 
 use super::files;
 use super::write::CommitFlags;
@@ -24,7 +25,7 @@ fn parse_type(text: &str) -> Result<(String, ColumnType), String> {
 }
 
 pub fn read_schema(path: &Path) -> Result<Schema> {
-    Ok(Schema::parse(&files::document(path)?).map_err(Error::from)?)
+    files::document(path, Schema::parse)
 }
 
 #[derive(Args)]
@@ -86,8 +87,7 @@ impl Describe {
                 },
             );
         }
-        let whole = self.file.as_deref().map(files::document).transpose()?;
-        let whole = whole.as_deref().map(Meta::from_json).transpose()?;
+        let whole = self.file.map(|path| files::document(&path, Meta::from_json)).transpose()?;
         let change = |meta: &mut Meta| {
             whole.iter().for_each(|whole| meta.clone_from(whole));
             self.unset.iter().for_each(|name| meta.remove(name));
@@ -127,9 +127,9 @@ pub struct Alter {
     /// Add a last column, null in every row
     #[arg(long, value_name = "COL")]
     add: Vec<String>,
-    /// Set the key
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    key: Option<Vec<String>>,
+    /// Set the key. A name that holds a comma goes in double quotes, as in CSV
+    #[arg(long, value_name = "A,B")]
+    key: Option<Vec<Names>>,
     /// Drop a column; earlier versions keep it
     #[arg(long, value_name = "COL")]
     drop: Vec<String>,
@@ -152,7 +152,7 @@ impl Alter {
         changes.extend(self.no_key.then_some(SchemaChange::Key(Vec::new())));
         changes.extend(self.rename.into_iter().map(|(from, to)| SchemaChange::Rename(from, to)));
         changes.extend(self.add.into_iter().map(SchemaChange::Add));
-        changes.extend(self.key.map(SchemaChange::Key));
+        changes.extend(self.key.map(Names::joined).map(SchemaChange::Key));
         changes.extend(self.drop.into_iter().map(SchemaChange::Drop));
         changes.extend(
             self.schema

@@ -1,5 +1,6 @@
 //! The files that commands read and write. `-` is standard input or output.
 
+use std::fmt::Display;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -7,11 +8,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use cullet_fragments::Error;
-use cullet_fragments::rows::Input;
+use cullet_fragments::rows::{Input, document_text};
 use cullet_query::readable;
 
 use crate::failure::{Failure, Result};
-use crate::print::stdout;
+use crate::print::data;
 use crate::progress::Progress;
 
 /// Schemas and descriptions are read whole, and must fit in a block.
@@ -45,6 +46,12 @@ pub fn reader(path: &Path) -> Result<Box<dyn Read + Send>> {
     Ok(Box::new(File::open(path).map_err(|error| unreadable(path, &error))?))
 }
 
+/// As [`reader`], with a progress bar.
+pub fn watched_reader(path: &Path) -> Result<impl Read + use<>> {
+    let size = fs::metadata(path).ok().filter(|it| it.is_file()).map(|it| it.len());
+    Ok(Progress::new(size).watch(reader(path)?))
+}
+
 /// A whole file of at most `limit` bytes.
 pub fn small(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -61,11 +68,12 @@ pub fn small(path: &Path, limit: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// A JSON document, such as a schema.
-pub fn document(path: &Path) -> Result<String> {
-    String::from_utf8(small(path, MAX_DOCUMENT_BYTES)?).map_err(|_| {
-        Failure::Refused(format!("{} is not UTF-8 text; save it as UTF-8", path.display()))
-    })
+/// What `parse` makes of a JSON document, such as a schema.
+pub fn document<T, E: Display>(path: &Path, parse: impl FnOnce(&str) -> Result<T, E>) -> Result<T> {
+    let refuse = |cause: &dyn Display| Failure::Refused(format!("{}: {cause}", path.display()));
+    let text = document_text(&small(path, MAX_DOCUMENT_BYTES)?);
+    let text = text.ok_or_else(|| refuse(&"it is not UTF-8 text; save it as UTF-8"))?;
+    parse(&text).map_err(|error| refuse(&error))
 }
 
 /// Lets `write` fill the file `path`, which gets its name only once it is whole.
@@ -79,7 +87,7 @@ pub fn write_whole<T>(
         out.flush()?;
         Ok(value)
     };
-    let Some(path) = path else { return fill(&mut stdout()?) };
+    let Some(path) = path else { return fill(&mut data()?) };
     let unwritable = |error: io::Error| Failure::io(&format!("write {}", path.display()), &error);
     let watched = |file| BufWriter::with_capacity(256 << 10, Progress::new(size).watch(file));
     let existing = fs::metadata(path).ok();

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use crate::Context;
 use crate::failure::{Failure, Result, SALVAGE};
 use crate::print::{Lines, count};
+use crate::progress::Progress;
 
 #[derive(Args)]
 pub struct Fsck {
@@ -27,7 +28,7 @@ impl Fsck {
         if let Some(new) = &self.salvage {
             return salvage(context, &path, new);
         }
-        let checked = Repository::fsck(&path)?;
+        let checked = check(&path)?;
         context.report(&checked_json(&checked), |lines, _| checked_lines(lines, &checked))?;
         if checked.is_clean() {
             return Ok(());
@@ -37,12 +38,17 @@ impl Fsck {
     }
 }
 
+fn check(path: &Path) -> Result<Checked> {
+    let progress = Progress::new(None);
+    Ok(Repository::fsck_with_progress(path, &|done, total| progress.reach_of(done, Some(total)))?)
+}
+
 const HEAL: &str = "a block heals when a good copy is stored again, as by `cullet import --no-pin` \
                     of an archive, and `cullet gc` then clears damaged packs away";
 
 fn salvage(context: &Context, old: &Path, new: &Path) -> Result<()> {
     let saved = Store::salvage(old, new)?;
-    let checked = Repository::fsck(new)?;
+    let checked = check(new)?;
     let mut whole = Repository::open(new)?.names()?;
     whole.retain(|name| checked.touched.iter().all(|touched| touched.name != *name));
     let lost = |lost: &LostBytes| json!({ "path": lost.path.to_string_lossy(), "offset": lost.offset, "length": lost.length, "reason": lost.reason });

@@ -73,7 +73,7 @@ impl Show {
         context.report(&context.open()?.state(&self.reference)?.describe()?, |lines, shown| {
             shown.name.iter().try_for_each(|name| lines.field("name", name))?;
             lines.status(&shown.status)?;
-            lines.field("size", DecimalBytes(shown.bytes))?;
+            lines.field("size", DecimalBytes(shown.status.size.unwrap_or(shown.bytes)))?;
             super::describe::shape(lines, shown)?;
             lines.field("author", &shown.author)?;
             lines.field("created", shown.created)?;

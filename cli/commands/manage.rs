@@ -131,6 +131,14 @@ impl Setting {
         }
     }
 
+    fn show(self, value: u64) -> String {
+        match self {
+            Setting::Fragments => value.to_string(),
+            Setting::Bytes => bytesize::ByteSize(value).to_string(),
+            Setting::Age => humantime::format_duration(Duration::from_secs(value)).to_string(),
+        }
+    }
+
     fn of(self, policy: &mut Policy) -> &mut u64 {
         match self {
             Setting::Fragments => &mut policy.fragments,
@@ -145,8 +153,7 @@ impl Setting {
 pub struct Config {
     /// The dataset
     name: String,
-    /// The setting to change
-    #[arg(requires = "value")]
+    /// The setting to show or change
     setting: Option<Setting>,
     /// Its new value
     value: Option<String>,
@@ -155,25 +162,24 @@ pub struct Config {
 impl Config {
     pub fn run(self, context: &Context) -> Result<()> {
         let repository = context.open()?;
-        let policy = match self.setting.zip(self.value) {
+        let mut policy = match self.setting.zip(self.value.as_ref()) {
             Some((setting, text)) => {
                 let value = setting
-                    .parse(&text)
+                    .parse(text)
                     .map_err(|cause| Failure::Refused(format!("cannot read {text:?}: {cause}")))?;
                 repository.set_policy(&self.name, |policy| *setting.of(policy) = value)?
             }
             None => repository.policy(&self.name)?,
         };
+        if let (Some(setting), None) = (self.setting, self.value) {
+            let value = setting.of(&mut policy);
+            return context.report(value, |lines, value| lines.line(setting.show(*value)));
+        }
         context.report(&policy, |lines, policy| {
-            lines.line(format_args!("compact-after-fragments  {}", policy.fragments))?;
-            lines.line(format_args!(
-                "compact-after-bytes      {}",
-                bytesize::ByteSize(policy.bytes)
-            ))?;
-            lines.line(format_args!(
-                "compact-after-age        {}",
-                humantime::format_duration(Duration::from_secs(policy.seconds))
-            ))
+            let show = |setting: Setting| setting.show(*setting.of(&mut { *policy }));
+            lines.line(format_args!("compact-after-fragments  {}", show(Setting::Fragments)))?;
+            lines.line(format_args!("compact-after-bytes      {}", show(Setting::Bytes)))?;
+            lines.line(format_args!("compact-after-age        {}", show(Setting::Age)))
         })
     }
 }

@@ -16,7 +16,7 @@ use indicatif::DecimalBytes;
 use super::files::{input, is_standard};
 use crate::Context;
 use crate::failure::{Failure, Result};
-use crate::print::{Lines, count, notice, stdout};
+use crate::print::{Lines, count, data, notice};
 use crate::read_flags::ReadFlags;
 
 #[derive(Args)]
@@ -169,13 +169,13 @@ fn write_private(
     may_replace: bool,
     write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
 ) -> Result<()> {
-    let fill = |mut out: BufWriter<File>| write(&mut out).and_then(|()| Ok(out.flush()?));
-    let Some(path) = path else { return fill(stdout()?) };
+    let fill = |out: &mut (dyn Write + Send)| write(out).and_then(|()| Ok(out.flush()?));
+    let Some(path) = path else { return fill(&mut data()?) };
     let unwritable = |error: io::Error| Failure::io(&format!("write {}", path.display()), &error);
     let mut options = File::options();
     match fs::metadata(path) {
         Ok(existing) if !existing.is_file() => {
-            return fill(BufWriter::new(options.write(true).open(path).map_err(unwritable)?));
+            return fill(&mut BufWriter::new(options.write(true).open(path).map_err(unwritable)?));
         }
         Ok(_) if may_replace => fs::remove_file(path).map_err(unwritable)?,
         Ok(_) => {
@@ -185,7 +185,7 @@ fn write_private(
         Err(_) => {}
     }
     let file = options.write(true).create_new(true).mode(0o600).open(path).map_err(unwritable)?;
-    fill(BufWriter::new(file)).inspect_err(|_| drop(fs::remove_file(path)))
+    fill(&mut BufWriter::new(file)).inspect_err(|_| drop(fs::remove_file(path)))
 }
 
 fn commitment_lines(lines: &mut Lines, commitment: &Commitment) -> io::Result<()> {

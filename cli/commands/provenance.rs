@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::{ArgGroup, Args, Subcommand};
 use cullet_fragments::{
@@ -17,6 +18,7 @@ use super::private::disclosed_lines;
 use crate::Context;
 use crate::failure::Result;
 use crate::print::{Lines, count, notice};
+use crate::progress::Progress;
 
 #[derive(Args)]
 #[command(
@@ -44,9 +46,16 @@ impl Verify {
         let expected = Expected { trust: self.trust, since: self.since };
         let Some(path) = &self.file else {
             let reference = self.reference.unwrap_or_default();
-            return context.report(&context.open()?.verify(&reference, &expected)?, verified_lines);
+            let repository = context.open()?;
+            let progress =
+                Progress::new(repository.state(&reference).ok().map(|it| it.size_hint()));
+            let verified = repository
+                .with_progress(Arc::new(move |bytes| progress.reach(bytes)))
+                .verify(&reference, &expected)?;
+            return context.report(&verified, verified_lines);
         };
-        let file = verify_file_with(files::reader(path)?, &expected, &cullet_query::indexers())?;
+        let file =
+            verify_file_with(files::watched_reader(path)?, &expected, &cullet_query::indexers())?;
         context.report(&file, |lines, file| match file {
             VerifiedFile::Archive(verified) => verified_lines(lines, verified),
             VerifiedFile::Proof(proven) => {

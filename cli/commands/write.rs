@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use cullet_fragments::rows::Input;
+use cullet_fragments::rows::{Input, Names};
 use cullet_fragments::{
     Changes, CreateOptions, Meta, Repository, SnapshotOptions, WriteOptions, Written,
 };
@@ -14,7 +14,7 @@ use super::files;
 use crate::Context;
 use crate::failure::Result;
 use crate::print::{count, notice};
-use crate::read_flags::ReadFlags;
+use crate::read_flags::{ReadFlags, RecordFlags};
 
 /// What any commit may say.
 #[derive(Args)]
@@ -46,9 +46,9 @@ pub struct Target {
 pub struct Create {
     #[command(flatten)]
     target: Target,
-    /// The columns whose values tell rows apart
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    key: Vec<String>,
+    /// The columns whose values tell rows apart. A name that holds a comma goes in double quotes, as in CSV
+    #[arg(long, value_name = "A,B")]
+    key: Vec<Names>,
     #[command(flatten)]
     types: ColumnTypes,
     /// A JSON Schema that every row must conform to
@@ -66,17 +66,17 @@ pub struct Create {
 
 impl Create {
     pub fn run(self, context: &Context) -> Result<()> {
-        let meta = self.meta.as_deref().map(files::document).transpose()?;
+        let meta = self.meta.map(|path| files::document(&path, Meta::from_json)).transpose()?;
         let options = CreateOptions {
             write: WriteOptions {
                 read: self.read.into(),
                 message: self.message,
                 ..WriteOptions::default()
             },
-            key: self.key,
+            key: Names::joined(self.key),
             schema: self.schema.as_deref().map(read_schema).transpose()?,
             types: self.types.types,
-            meta: meta.as_deref().map(Meta::from_json).transpose()?.unwrap_or_default(),
+            meta: meta.unwrap_or_default(),
         };
         let input = files::input(&self.target.file)?;
         context.report_write(&context.open_or_init()?.create(&self.target.name, input, &options)?)
@@ -190,13 +190,15 @@ pub struct Apply {
     #[command(flatten)]
     target: Target,
     /// Read size-prefixed FlatBuffers of this compiled schema, not JSON Lines
-    #[arg(long, value_name = "SCHEMA")]
+    #[arg(long, value_name = "SCHEMA", conflicts_with = "RecordFlags")]
     bfbs: Option<PathBuf>,
     /// Makes a retry safe: for a week or more, the same id and records change nothing
     #[arg(long)]
     id: Option<String>,
     #[command(flatten)]
     commit: CommitFlags,
+    #[command(flatten)]
+    read: RecordFlags,
 }
 
 impl Apply {
@@ -205,7 +207,7 @@ impl Apply {
             .bfbs
             .map(|path| files::small(&path, cullet_fragments::bloklinx::MAX_BFBS_BYTES))
             .transpose()?;
-        let options = WriteOptions { id: self.id, ..self.commit.into() };
+        let options = WriteOptions { read: self.read.into(), id: self.id, ..self.commit.into() };
         let input = files::input(&self.target.file)?;
         context.report_write(&context.open()?.apply(
             &self.target.name,

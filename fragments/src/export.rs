@@ -11,7 +11,7 @@ use crate::bloklinx::{Op, Record, Session};
 use crate::body::{self, Piece};
 use crate::error::{Error, Result};
 use crate::lineage::Mark;
-use crate::rows::{Format, Layout, RowWriter, XlsxWriter};
+use crate::rows::{Format, Layout, RowFormat, RowWriter, XlsxWriter};
 use crate::state::State;
 use crate::table::{Rows, row_place};
 
@@ -81,7 +81,8 @@ impl State {
         out: &mut (dyn Write + Send),
     ) -> Result<()> {
         if format == Some(Format::Xlsx) {
-            return self.write_workbook(pieces, out);
+            let written = self.write_workbook(pieces, out);
+            return written.map_err(|error| self.with_row_at_fault(first, pieces, error));
         }
         let writer = RowWriter::new(self.layout(), format.unwrap_or(self.layout().format.into()))?;
         // The opening waits for the first rows, so that a read that fails at once prints nothing.
@@ -127,6 +128,25 @@ impl State {
         writer.end(&mut closing);
         emit(&mut sink, &closing)?;
         sink.0.flush().map_err(Error::Output)
+    }
+
+    /// Makes a refusal to write the rows among `positions` as a table name the row at fault.
+    pub fn name_row_at_fault(&self, positions: Range<u64>, error: Error) -> Error {
+        match self.clip(positions).and_then(|it| Ok((it.start, self.view.pieces(self.io(), it)?))) {
+            Ok((first, pieces)) => self.with_row_at_fault(first, &pieces, error),
+            Err(_) => error,
+        }
+    }
+
+    fn with_row_at_fault(&self, first: u64, pieces: &[Piece], error: Error) -> Error {
+        // Writing CSV meets the same row, and counts rows on its way.
+        let as_csv = || self.write_pieces(first, pieces, Some(Format::Csv), &mut std::io::sink());
+        match (&error, self.layout().format) {
+            (Error::Convert(_), RowFormat::Ndjson | RowFormat::Cbor) => {
+                as_csv().err().unwrap_or(error)
+            }
+            _ => error,
+        }
     }
 
     fn rows_in(&self, pieces: &[Piece]) -> u64 {

@@ -25,6 +25,9 @@ pub struct Status {
     pub body: Cid,
     /// Live rows, pending ones included.
     pub rows: u64,
+    /// The number of opaque bytes, pending ones included. Rows have none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
     /// Changes that are not compacted yet.
     pub fragments: u64,
     /// The version's number, from 1.
@@ -38,6 +41,7 @@ impl From<&View> for Status {
             version: view.base.cid,
             body: view.table.body.own.cid,
             rows: view.tally().rows,
+            size: view.table.shape.is_opaque().then(|| view.size_hint()),
             fragments: view.pending_count(),
             height: view.height(),
         }
@@ -81,6 +85,14 @@ pub struct Written {
     /// What a person should know: what the reader guessed or skipped, a compaction that failed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<String>,
+}
+
+impl Written {
+    pub(crate) fn noting_repeat(mut self, is_repeat: bool) -> Self {
+        let notice = "an earlier write had this id and these rows, so they are not written again";
+        self.notices.extend(is_repeat.then(|| notice.to_owned()));
+        self
+    }
 }
 
 /// All that `show` says of a state.

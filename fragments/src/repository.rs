@@ -31,6 +31,7 @@ pub struct Repository {
     pub(crate) shared: Arc<Shared>,
     pub(crate) compacts_on_write: bool,
     pub(crate) indexers: Indexers,
+    pub(crate) progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
 }
 
 pub(crate) fn fill_randomly(bytes: &mut [u8]) -> Result<()> {
@@ -55,6 +56,7 @@ impl From<Store> for Repository {
             shared: Arc::new(shared),
             compacts_on_write: true,
             indexers: Indexers::default(),
+            progress: None,
         }
     }
 }
@@ -94,6 +96,11 @@ impl Repository {
     /// A handle that builds, brings forward and verifies these kinds of named index.
     pub fn with_indexers(self, indexers: Indexers) -> Self {
         Repository { indexers, ..self }
+    }
+
+    /// A handle whose verifications call `report` with the number of bytes checked so far.
+    pub fn with_progress(self, report: Arc<dyn Fn(u64) + Send + Sync>) -> Self {
+        Repository { progress: Some(report), ..self }
     }
 
     /// The blocks beneath the datasets.

@@ -67,7 +67,7 @@ impl State {
 
     /// About how many bytes [`export`](Self::export) writes in its own format.
     pub fn size_hint(&self) -> u64 {
-        self.view.table.body.own.summary.bytes.saturating_add(self.view.pending_bytes())
+        self.view.size_hint()
     }
 
     /// All that it says about itself.

@@ -192,7 +192,15 @@ impl Repository {
     /// Checks every stored byte of the store at `path`, builds its index anew, and finds the
     /// datasets and pins that any damage touches. It works on a store that cannot be opened.
     pub fn fsck(path: &Path) -> Result<Checked> {
-        let report = Store::fsck(path)?;
+        Repository::fsck_with_progress(path, &|_, _| ())
+    }
+
+    /// The same, with the progress that [`Store::fsck_with_progress`] reports.
+    pub fn fsck_with_progress(
+        path: &Path,
+        progress: &(dyn Fn(u64, u64) + Sync),
+    ) -> Result<Checked> {
+        let report = Store::fsck_with_progress(path, progress)?;
         let touched = match Store::open(path) {
             Err(error) if error.is_damage() && !report.is_clean() => Vec::new(),
             store => {

@@ -50,7 +50,9 @@ pub fn export(
 ) -> Result<Vec<String>> {
     #[cfg(feature = "parquet")]
     if format == Some(Format::Parquet) {
-        return parquet::encode(state, positions.unwrap_or(0..u64::MAX), out);
+        let positions = positions.unwrap_or(0..u64::MAX);
+        let encoded = parquet::encode(state, positions.clone(), out);
+        return encoded.map_err(|error| state.name_row_at_fault(positions, error));
     }
     match positions {
         Some(positions) => state.write_rows(positions, format, out)?,

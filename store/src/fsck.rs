@@ -82,6 +82,9 @@ impl FsckReport {
     }
 }
 
+/// Told how many bytes of the packs have been checked, and how many there are.
+type Report<'a> = &'a (dyn Fn(u64, u64) + Sync);
+
 struct Check {
     directory: Arc<Directory>,
     report: FsckReport,
@@ -96,8 +99,17 @@ impl Store {
         Store::fsck_on(Arc::new(LocalDisk), path)
     }
 
+    /// Like [`Store::fsck`], and tells `progress` the bytes of packs that are done, and their total.
+    pub fn fsck_with_progress(path: &Path, progress: Report<'_>) -> Result<FsckReport> {
+        Store::check(Arc::new(LocalDisk), path, progress)
+    }
+
     /// Like [`Store::fsck`], on any disk.
     pub fn fsck_on(disk: Arc<dyn Disk>, path: &Path) -> Result<FsckReport> {
+        Store::check(disk, path, &|_, _| ())
+    }
+
+    fn check(disk: Arc<dyn Disk>, path: &Path, progress: Report<'_>) -> Result<FsckReport> {
         let mut report = FsckReport::default();
         let directory = match Directory::open(disk, path) {
             Ok(directory) => Arc::new(directory),
@@ -122,8 +134,11 @@ impl Store {
         } else {
             directory.files_in(PACKS)?
         };
+        let (mut done, total) = (0, check.files.packs.values().map(|it| u64::from(it.size)).sum());
         for id in packs {
-            check.pack(id).or_else(|error| check.report.note(error))?;
+            let reach = |offset| progress(done + offset, total);
+            check.pack(id, &reach).or_else(|error| check.report.note(error))?;
+            done += check.files.packs.get(&id).map_or(0, |pack| u64::from(pack.size));
         }
 
         let Check { mut report, files, bad, .. } = check;
@@ -175,7 +190,7 @@ impl Check {
                     if gap || reader.position() < claimed {
                         self.report.note(shortened(&directory, reader.position()))?;
                     }
-                    return self.records(FileId::segment(segment), &records);
+                    return self.records(FileId::segment(segment), &records, &drop);
                 }
                 Err(error) => {
                     self.report.note(error)?;
@@ -191,7 +206,7 @@ impl Check {
                 records.extend(frame.records);
             }
             if reader.position().segment != segment || broken && reader.position().offset == 0 {
-                self.records(FileId::segment(segment), &std::mem::take(&mut records))?;
+                self.records(FileId::segment(segment), &std::mem::take(&mut records), &drop)?;
                 if broken {
                     let Some(next) = segments.iter().find(|next| **next > segment) else {
                         return Ok(());
@@ -202,7 +217,7 @@ impl Check {
         }
     }
 
-    fn pack(&mut self, id: FileId) -> Result<()> {
+    fn pack(&mut self, id: FileId, reach: &(dyn Fn(u64) + Sync)) -> Result<()> {
         let file = self.directory.reader(id)?;
         let expected = self.files.packs.get(&id).map(|pack| u64::from(pack.size));
         if let Some(expected) = expected {
@@ -215,10 +230,15 @@ impl Check {
                 self.report.note(file.damaged(size, "its table of contents fails its checksum"))?;
             }
         }
-        self.records(id, &pack::records(&file)?)
+        self.records(id, &pack::records(&file)?, reach)
     }
 
-    fn records(&mut self, id: FileId, records: &[Stored]) -> Result<()> {
+    fn records(
+        &mut self,
+        id: FileId,
+        records: &[Stored],
+        reach: &(dyn Fn(u64) + Sync),
+    ) -> Result<()> {
         if records.is_empty() {
             return Ok(());
         }
@@ -238,6 +258,7 @@ impl Check {
                         bad.lock().push((id, *header));
                     }
                 }
+                batch.last().into_iter().for_each(|(_, offset)| reach(u64::from(*offset)));
                 Ok(())
             },
         )

@@ -70,7 +70,7 @@ fn wrong_usage_exits_with_2() {
         "get air --rows 5..2",
         "append air - --follow --id a",
         "compact",
-        "config air compact-after-age",
+        "config air compact-after-noon",
         "block get not-a-cid",
         "prune air",
         "prune air --keep 0",

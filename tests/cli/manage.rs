@@ -172,6 +172,8 @@ fn a_write_compacts_when_the_settings_say_so() {
         sandbox.report("config air compact-after-age 2h"),
         json!({"fragments": 3, "bytes": 1024, "seconds": 7200})
     );
+    assert_eq!(sandbox.output("config air compact-after-age"), "2h\n");
+    assert_eq!(sandbox.report("config air compact-after-bytes"), 1024);
     sandbox.refuses(sandbox.cullet("config air compact-after-age soon")).says("soon");
     assert_eq!(sandbox.output("export air"), table(0..200));
 }

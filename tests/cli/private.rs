@@ -90,6 +90,10 @@ fn check_exits_with_3_for_other_data() {
     let check = |text: &str| sandbox.cullet("private check trial - --label patients").stdin(text);
     check(&PATIENTS.replace(',', ";").replace('\n', "\r\n")).ok().prints("matches");
     check(&PATIENTS.replace("Bo", "Al")).exits(3).says("row 1 differs");
+    let in_latin1 = [PATIENTS.as_bytes(), b"\xe9"].concat();
+    sandbox.write("latin1.csv", in_latin1);
+    let unreadable = sandbox.cullet("private check trial latin1.csv --label patients");
+    sandbox.refuses(unreadable).says("--encoding");
     sandbox.refuses(sandbox.cullet("private check trial absent.csv --label patients"));
     sandbox.refuses(sandbox.cullet("private check trial SECRET.csv --label typo")).says("list");
     sandbox.cullet("private erase trial --label patients --row 1").ok();

@@ -105,3 +105,75 @@ fn a_file_that_is_no_table_is_named() {
         sandbox.refuses(sandbox.cullet(format!("append air {file}"))).says(file);
     }
 }
+
+#[test]
+fn a_name_that_holds_a_comma_is_given_in_quotes() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.csv", "\"a,b\",c\n1,2\n");
+    sandbox.create(r#"named --columns "x,y",z"#, "a,b\n");
+    assert_eq!(sandbox.report("show named")["columns"], json!(["x,y", "z"]));
+    sandbox.refuses(sandbox.cullet("create t t.csv --key a,b")).says(r#"'"a,b"'"#);
+    sandbox.report(r#"create t t.csv --key "a,b""#);
+    assert_eq!(sandbox.report("show t")["key"], json!(["a,b"]));
+    sandbox.report(r#"schema t --key c,"a,b""#);
+    assert_eq!(sandbox.report("show t")["key"], json!(["c", "a,b"]));
+}
+
+#[test]
+fn apply_has_the_flags_that_its_refusals_name() {
+    let sandbox = Sandbox::new();
+    sandbox.create("t", "a\n");
+    let record = b"{\"row\":{\"a\":\"\xe9\"},\"bloklinx\":{\"op\":\"Assert\"}}\r";
+    sandbox.write("r.jsonl", record.repeat(2));
+    sandbox.refuses(sandbox.cullet("apply t r.jsonl")).says("--encoding");
+    sandbox.refuses(sandbox.cullet("apply t r.jsonl --encoding latin1")).says("--format json");
+    sandbox.report("apply t r.jsonl --encoding latin1 --format json");
+    assert_eq!(sandbox.output("export t"), "a\né\né\n");
+}
+
+#[test]
+fn a_schema_or_a_description_is_read_as_saved_or_refused_with_its_line() {
+    let sandbox = Sandbox::new();
+    sandbox.create("t", "a\n1\n");
+    let utf16 = "\u{feff}{\"title\": \"é\"}\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+    sandbox.write("d.json", utf16.collect::<Vec<_>>());
+    sandbox.report("meta t --file d.json");
+    assert_eq!(sandbox.report("meta t"), json!({"title": "é"}));
+    for (text, cause) in [
+        ("{\n\"type\": \"object\",\n}", "line 3: invalid JSON"),
+        ("{\n// why\n}", "no comments"),
+        ("{\"type\": \"object\"", "ends early"),
+        ("{}\n{}", "line 2: invalid JSON: expected the end"),
+        ("", "it is empty"),
+    ] {
+        sandbox.write("d.json", text);
+        for words in ["schema t --schema d.json", "meta t --file d.json"] {
+            sandbox.refuses(sandbox.cullet(words)).says("d.json: ").says(cause);
+        }
+    }
+}
+
+#[test]
+fn a_row_that_no_table_can_hold_is_named_in_every_format() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("create c - --format cbor", b"\xa1\x61a\x01\xa1\x61a\x02\xa1\x61a\x41\x00");
+    let parquet = cfg!(feature = "parquet").then_some("parquet");
+    for format in ["csv", "xlsx"].into_iter().chain(parquet) {
+        let refused = sandbox.refuses(sandbox.cullet(format!("export c -o c.{format}")));
+        refused.says("row 2").says("which a table cannot");
+    }
+}
+
+#[test]
+fn a_write_says_why_it_was_not_repeated_and_how_many_opaque_bytes_there_are() {
+    let sandbox = Sandbox::new();
+    sandbox.create("t --key a", "a\n");
+    for (verb, rows) in [("append", "a\n1\n"), ("upsert", "a\n2\n")] {
+        let write = || sandbox.cullet(format!("{verb} t - --id {verb}")).stdin(rows).ok();
+        assert_eq!(write().stderr, "");
+        write().says("an earlier write had this id");
+    }
+    assert_has(&sandbox.feed("create b - --format bytes", "12345"), json!({"size": 5}));
+    sandbox.cullet("append b -").stdin("678").ok().prints("bytes        8\n");
+    assert_has(&sandbox.report("compact b"), json!({"size": 8}));
+}

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::tag;
 use crate::error::{Error, Result};
 use crate::io::{Io, Out};
-use crate::rows::{Layout, RowFormat};
+use crate::rows::{Layout, RowFormat, why_not_a_document};
 
 tag!(MetaTag = "cullet/meta/1");
 
@@ -35,9 +35,11 @@ impl Meta {
             |cause| Error::Refused(format!("the description is not a JSON object: {cause}"));
         let mut canonical = Vec::new();
         let layout = Layout { format: RowFormat::Ndjson, columns: Vec::new() };
-        layout.from_json(json.trim_start_matches('\u{feff}'), &mut canonical).map_err(refuse)?;
-        let members: BTreeMap<String, &RawValue> =
-            serde_json::from_slice(&canonical).map_err(|error| refuse(error.to_string()))?;
+        let json = json.trim_start_matches('\u{feff}');
+        let read = layout.from_json(json, &mut canonical);
+        read.map_err(|cause| refuse(why_not_a_document(json).unwrap_or(cause)))?;
+        let members: BTreeMap<String, &RawValue> = serde_json::from_slice(&canonical)
+            .map_err(|_| refuse(r#"write it as {"title": "..."}"#.to_owned()))?;
         let mut meta = MetaBlock::default();
         for (name, value) in members {
             match serde_json::from_str(value.get()) {

@@ -15,6 +15,7 @@ const FORM: &str = r#"a record is {"row": {...}, "bloklinx": {"op": "Assert"}}"#
 /// Calls `each` on every record of `input`, in order, until one is bad or `each` fails.
 pub fn read_json<E>(
     input: Input<'_>,
+    options: &ReadOptions,
     layout: &Layout,
     each: impl FnMut(Record) -> Result<(), E> + Send,
 ) -> Result<(), E>
@@ -22,8 +23,10 @@ where
     E: From<InputError> + From<RecordError> + From<Stopped> + Send,
 {
     let name = input.name().to_owned();
-    let array = Format::from_path(Path::new(&name)).filter(|format| *format == Format::Json);
-    let options = ReadOptions { format: array.or(Some(Format::Ndjson)), ..Default::default() };
+    let is_document = options.format.or(Format::from_path(Path::new(&name))) == Some(Format::Json);
+    let format =
+        if is_document || options.pointer.is_some() { Format::Json } else { Format::Ndjson };
+    let options = ReadOptions { format: Some(format), ..options.clone() };
     let each = Mutex::new(each);
     let refuse = |line, cause| RecordError::Line { input: name.clone(), line, cause };
     let read = RowReader::open(input, &options, None).map_err(Stop::Input).and_then(|reader| {

@@ -24,7 +24,7 @@ fn read(input: Input<'_>, bfbs: Option<&[u8]>, layout: &Layout) -> Result<Vec<Re
     };
     let result = match bfbs {
         Some(bfbs) => read_flatbuffers(input, bfbs, layout, keep),
-        None => read_json(input, layout, keep),
+        None => read_json(input, &Default::default(), layout, keep),
     };
     result.map(|()| records).map_err(|error| error.to_string())
 }

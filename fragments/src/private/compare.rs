@@ -131,6 +131,7 @@ fn compare(file: &VaultFile, input: Input<'_>, options: &ReadOptions) -> Result<
 impl Vault {
     /// Compares `input` with the data labelled `label`: the same rows in the same order, however
     /// they were saved. It may lack all of the erased rows, or have a row in the place of each.
+    /// A file that cannot be read is an error, since other options might yet make it match.
     pub fn check(
         &self,
         name: &str,
@@ -144,7 +145,7 @@ impl Vault {
                 match compare(file, input.spooling_in(self.path()), options) {
                     Ok(unchecked) => (None, unchecked),
                     Err(Error::Refused(difference)) => (Some(difference), 0),
-                    Err(Error::Input(error)) if !error.is_io() => {
+                    Err(Error::Input(error)) if error.has_other_columns() => {
                         (Some(format!("it cannot be read as the same rows ({error})")), 0)
                     }
                     Err(error) => return Err(error),

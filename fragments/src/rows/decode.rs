@@ -68,6 +68,14 @@ pub(super) fn to_utf8(
     Ok(())
 }
 
+/// The text of a small file that no flag describes, such as a schema: UTF-8, or what its byte-order
+/// mark says.
+pub fn document_text(bytes: &[u8]) -> Option<String> {
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..])?;
+    (!text.contains('\0')).then(|| text.into_owned())
+}
+
 struct Transcoded<'a> {
     encoded: BufReader<Stream<'a>>,
     /// `None` once the text has ended.

@@ -6,6 +6,9 @@ use super::{
     Format, MAX_COLUMNS, MAX_HEADER_BYTES, MAX_NESTING, MAX_ROW_BYTES, MAX_WORKBOOK_PART_BYTES,
 };
 
+pub(super) const END_MARK: &str =
+    "Ctrl-Z (byte 0x1A) marks the end of the file, as in DOS; remove it";
+
 /// Why input was refused, with the next step.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Cause {
@@ -31,16 +34,15 @@ pub(super) enum Cause {
     )]
     TextAfterQuote,
     #[error(
-        "{found} field{} where the header has {expected}; {}",
-        if *found == 1 { "" } else { "s" },
-        if found > expected {
-            "quote any value that holds the delimiter, or, if the header is wrong, use --columns, \
-             --skip-rows or --delimiter"
-        } else {
-            "give the row every field, even those that are empty"
-        }
+        "this row is the header again, as where files were joined; remove it, or append each file \
+         on its own (--exact keeps it as a row)"
     )]
-    Ragged { found: usize, expected: usize },
+    HeaderAgain,
+    #[error("{END_MARK}")]
+    EndMark,
+    /// The file is well formed, but its columns are not the dataset's.
+    #[error("{0}")]
+    OtherColumns(String),
     #[error("the row is over the limit of {} MiB; split it", MAX_ROW_BYTES >> 20)]
     RowTooLarge,
     #[error(
@@ -174,6 +176,11 @@ impl InputError {
     /// Whether reading failed, so that nothing is known against the content.
     pub fn is_io(&self) -> bool {
         matches!(self.0.1.cause, Cause::Io(_))
+    }
+
+    /// Whether it is a table whose columns are not those that it was read for.
+    pub fn has_other_columns(&self) -> bool {
+        matches!(self.0.1.cause, Cause::OtherColumns(_))
     }
 
     /// Whether the input is past one of the stated limits.

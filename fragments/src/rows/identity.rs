@@ -164,7 +164,13 @@ impl KeyReader {
                 RowFormat::Csv => {
                     layout.columns.iter().position(|c| c == name).ok_or_else(|| {
                         let (name, known) = (quoted(name), listed(&layout.columns));
-                        format!("the key names column {name}, but the columns are {known}")
+                        let has_comma = layout.columns.iter().any(|column| column.contains(','));
+                        let hint = if has_comma {
+                            r#"; name one that holds a comma as '"a,b"'"#
+                        } else {
+                            ""
+                        };
+                        format!("the key names column {name}, but the columns are {known}{hint}")
                     })?
                 }
                 _ => 0,

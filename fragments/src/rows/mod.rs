@@ -30,10 +30,13 @@ mod writer;
 mod xlsx;
 
 pub use cells::Cell;
+pub use csv::Names;
+pub use decode::document_text;
 pub use error::{ConvertError, InputError, NotCanonical};
 pub use format::{Format, RowFormat};
 pub use identity::{KeyReader, RowForm};
 pub use input::Input;
+pub(crate) use json::parse::why_not_a_document;
 pub use layout::Layout;
 pub use options::{Delimiter, ReadNotes, ReadOptions};
 pub use parquet::{DecodedTable, ParquetDecoder};

@@ -60,15 +60,35 @@ fn refuse_lookalikes(source: &mut Source<'_>, format: Format) -> Result<(), Faul
         (&["PAR1\x15"], "a Parquet file; give --format parquet"),
         (array, "one JSON array of rows; give --format json"),
     ];
+    let refuse = |what| {
+        Err(Fault::other(format!("this starts as {what} (--exact reads it as {format})")).at(1))
+    };
     for (openings, what) in lookalikes {
         for opening in openings {
             if source.starts_with(opening.as_bytes())? {
-                let message = format!("this starts as {what} (--exact reads it as {format})");
-                return Err(Fault::other(message).at(1));
+                return refuse(what);
             }
         }
     }
+    if format.stored_as() == RowFormat::Csv && starts_as_json(source)? {
+        return refuse("JSON; give --format ndjson for a row on each line, or --format json");
+    }
     Ok(())
+}
+
+/// Whether the first line is an array or an object, or opens one. `[id],[name]` is neither.
+fn starts_as_json(source: &mut Source<'_>) -> Result<bool, Fault> {
+    const LINE_BYTES: usize = 64 << 10;
+    if !source.starts_with(b"{")? && !source.starts_with(b"[")? {
+        return Ok(false);
+    }
+    let line_end = |bytes: &[u8]| memchr::memchr2(b'\n', b'\r', bytes);
+    while !source.ended && source.bytes().len() < LINE_BYTES && line_end(source.bytes()).is_none() {
+        source.read_some(LINE_BYTES)?;
+    }
+    let line = &source.bytes()[..line_end(source.bytes()).unwrap_or(source.bytes().len())];
+    Ok(matches!(line[1..].trim_ascii_start(), [] | [b'"' | b'{', ..])
+        || str::from_utf8(line).is_ok_and(|line| json::parse::canonical(line).is_ok()))
 }
 
 pub(super) fn start(

@@ -1,10 +1,11 @@
 //! Reads a file as batches of canonical rows.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use cullet_store::parallel::{self, Stopped, Turn};
 
 use super::chunks::{Chunks, Wait};
+use super::csv::doubts::ALL_QUOTED;
 use super::error::Fault;
 use super::input::{Buffer, Source};
 
@@ -102,7 +103,7 @@ impl<'a> RowReader<'a> {
         let Self { name, syntax, mut chunks, mut notes, fault, .. } = self;
         let refuse = |fault: Fault| E::from(fault.of(&name));
         fault.map_or(Ok(()), |fault| Err(refuse(fault)))?;
-        let skipped = AtomicU64::new(0);
+        let (skipped, is_doubtful) = (AtomicU64::new(0), AtomicBool::new(false));
         parallel::run(
             |buffers: &mut Buffers| {
                 chunks.next(&syntax, Wait::ForFullChunk, &mut buffers.chunk).map_err(refuse)
@@ -111,6 +112,9 @@ impl<'a> RowReader<'a> {
                 let converted = syntax.convert(buffers.chunk.bytes(), line, &mut buffers.rows);
                 skipped.fetch_add(converted.skipped, Ordering::Relaxed);
                 let batch = buffers.batch(&syntax, line, &converted);
+                if !is_doubtful.load(Ordering::Relaxed) && batch.has_doubtful_strings() {
+                    is_doubtful.store(true, Ordering::Relaxed);
+                }
                 if !batch.bytes.is_empty() {
                     each(&batch, turn)?;
                 }
@@ -118,6 +122,7 @@ impl<'a> RowReader<'a> {
             },
         )?;
         notes.empty_rows += skipped.into_inner();
+        notes.remarks.extend(is_doubtful.into_inner().then_some(ALL_QUOTED));
         Ok(notes)
     }
 
@@ -138,7 +143,12 @@ impl<'a> RowReader<'a> {
                     self.notes.empty_rows += converted.skipped;
                     self.fault = converted.fault.take();
                     if !rows.ends.is_empty() || matches!(self.syntax, Syntax::Bytes) {
-                        return Ok(Some(self.ready.batch(&self.syntax, line, &converted)));
+                        let batch = self.ready.batch(&self.syntax, line, &converted);
+                        if !self.notes.remarks.contains(&ALL_QUOTED) && batch.has_doubtful_strings()
+                        {
+                            self.notes.remarks.push(ALL_QUOTED);
+                        }
+                        return Ok(Some(batch));
                     }
                 }
             }
@@ -176,6 +186,10 @@ pub struct Batch<'b> {
 }
 
 impl Batch<'_> {
+    fn has_doubtful_strings(&self) -> bool {
+        matches!(self.syntax, Syntax::Csv(dialect) if dialect.has_doubtful_strings(self.bytes))
+    }
+
     /// The rows, one after another.
     pub fn bytes(&self) -> &[u8] {
         self.bytes

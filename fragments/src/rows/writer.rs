@@ -66,7 +66,11 @@ impl RowWriter {
                 for (place, item) in cbor::items(rows).enumerate() {
                     value.clear();
                     if let Some(lost) = cbor::json::write(item, &mut value) {
-                        let format = self.format;
+                        // Workbooks and Parquet are made from CSV, which their user never sees.
+                        let format = match self.format.stored_as() {
+                            RowFormat::Csv => "a table",
+                            _ => "JSON",
+                        };
                         let message =
                             format!("a row holds {lost}, which {format} cannot; use cbor");
                         return Err(ConvertError(message));

@@ -200,6 +200,14 @@ fn compile(document: Document<'_>, in_table: bool) -> Result<Validator, SchemaEr
             Kind::Format { format } if format == "regex" => {
                 "; look-around and back-references are not supported"
             }
+            Kind::AnyOf { .. } if error.instance_path().as_str().ends_with("/type") => {
+                let place = quoted(error.instance_path().as_str());
+                return SchemaError::invalid(format!(
+                    "at {place}, {} is no type; use string, integer, number, boolean, array, \
+                     object or null, and for a date add \"format\": \"date\" to string",
+                    error.instance()
+                ));
+            }
             _ => "",
         };
         match error.instance_path().as_str() {

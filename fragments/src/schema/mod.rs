@@ -205,7 +205,10 @@ fn read(json: &str) -> Result<Json, SchemaError> {
         Ok(tree @ Json::Object(_)) => tree,
         Ok(Json::Bool(true)) => Json::Object(Default::default()),
         Ok(_) => return Err(SchemaError::invalid(format!("it is not an object; {EXAMPLE}"))),
-        Err(error) => return Err(SchemaError::invalid(format!("it is not valid JSON: {error}"))),
+        Err(error) => {
+            let cause = crate::rows::why_not_a_document(json).filter(|_| !error.is_data());
+            return Err(SchemaError::invalid(cause.unwrap_or_else(|| error.to_string())));
+        }
     };
     Document(&tree).check_references()?;
     Ok(tree)

@@ -300,7 +300,7 @@ fn unusable_schemas_are_refused_with_the_cause() {
         (&deep, "nested"),
         (&large, "over the limit"),
         (r#"{"$schema": "urn:unknown", "type": "object"}"#, "urn:unknown"),
-        (r#"{"properties": {"a": {"type": "int"}}}"#, "/properties/a/type"),
+        (r#"{"properties": {"a": {"type": "int"}}}"#, "/properties/a/type\", \"int\" is no type"),
         (r#"{"properties": {"a": {"format": "datetime"}}}"#, "datetime"),
         (r#"{"properties": {"a": {"pattern": "(?=a)b"}}}"#, "look-around"),
         (r#"{"type": "object", "type": "array"}"#, "twice"),

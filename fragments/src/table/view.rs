@@ -84,6 +84,11 @@ pub(crate) struct View {
 }
 
 impl View {
+    /// The body's bytes and those of the pending changes, which is exact if they are all appends.
+    pub fn size_hint(&self) -> u64 {
+        self.table.body.own.summary.bytes.saturating_add(self.pending_bytes())
+    }
+
     /// `end` is the end of the change chain, which `version` may already have folded in.
     pub fn open(
         io: Io<'_>,

@@ -27,7 +27,7 @@ pub use self::file::{VerifiedFile, verify_file, verify_file_with};
 pub(crate) use self::indexes::Named;
 use self::lineage::NamedSessions;
 pub use self::report::{Expected, Exported, History, Standing, Unreplayed, Verified};
-use self::seen::Seen;
+use self::seen::{Seen, Watched};
 pub(crate) use self::since::Known;
 use self::since::Settled;
 use crate::block::{Did, IndexFragment, IndexKind, Time, Verifier};
@@ -242,7 +242,7 @@ impl State {
         let check = |State { view, indexes, named, .. }: &State| {
             let named =
                 Some(Named { fragments: named, indexers: &home.indexers, home: Some(home) });
-            verify(home.store(), Subject { view, indexes, named, exported: None }, expected)
+            verify(&Watched::over(home), Subject { view, indexes, named, exported: None }, expected)
         };
         // Index fragments are the one thing that a compaction and `gc` can take from under a check.
         for _ in 0..RETRIES_AFTER_COLLECTION {
@@ -262,13 +262,8 @@ impl Repository {
         if let Ok(root) = reference.parse()
             && crate::archive::is_signed_head(self.io(), &root)
         {
-            return Ok(crate::archive::verify_archived(
-                self.io(),
-                &root,
-                expected,
-                &self.indexers,
-            )?
-            .2);
+            let io = Io { blocks: &Watched::over(self), ..self.io() };
+            return Ok(crate::archive::verify_archived(io, &root, expected, &self.indexers)?.2);
         }
         match self.state(reference) {
             Err(error @ Error::UnknownType { .. }) => blame(&Cid::default(), Err(error)),

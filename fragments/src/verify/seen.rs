@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 use crate::io::{get_uncached, short_key};
+use crate::repository::Repository;
 
 /// Blocks, and which of them are known to be whole together with all that they link.
 pub(super) struct Seen<'a> {
@@ -65,6 +66,34 @@ impl Blocks for Seen<'_> {
         self.blocks.read_into(cid, out)?;
         if codec::is_leaf(cid.codec()) {
             self.whole.lock().insert(short_key(cid));
+        }
+        Ok(())
+    }
+}
+
+/// A store's blocks, whose bytes are counted for whoever follows the progress.
+pub(super) struct Watched<'a> {
+    repository: &'a Repository,
+    bytes: AtomicU64,
+}
+
+impl<'a> Watched<'a> {
+    pub fn over(repository: &'a Repository) -> Self {
+        Watched { repository, bytes: AtomicU64::new(0) }
+    }
+}
+
+impl Blocks for Watched<'_> {
+    fn get(&self, cid: &Cid) -> cullet_store::Result<Bytes> {
+        get_uncached(self, cid)
+    }
+
+    fn read_into(&self, cid: &Cid, out: &mut Vec<u8>) -> cullet_store::Result<()> {
+        let start = out.len();
+        self.repository.store().read_into(cid, out)?;
+        if let Some(report) = &self.repository.progress {
+            let len = (out.len() - start) as u64;
+            report(self.bytes.fetch_add(len, Ordering::Relaxed) + len);
         }
         Ok(())
     }

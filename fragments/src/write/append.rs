@@ -1,5 +1,6 @@
 //! Adds rows as one fragment, whatever the size of the dataset.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -167,9 +168,11 @@ impl Repository {
                 (retry(options, &body.own.cid.to_bytes()), Effort::Heavy)
             }
         };
+        let is_repeat = Cell::new(false);
         let outcome = self.update(name, stage, effort, |draft| {
             require_shape(draft, shape)?;
-            if draft.is_repeat(retry, options)? {
+            is_repeat.set(draft.is_repeat(retry, options)?);
+            if is_repeat.get() {
                 return Ok(Some(Changes::default()));
             }
             draft.expect(options.expect)?;
@@ -194,6 +197,6 @@ impl Repository {
             }
             Ok(Some(Changes { added: rows, ..Changes::default() }))
         })?;
-        Ok(self.conclude(name, outcome, notes))
+        Ok(self.conclude(name, outcome, notes).noting_repeat(is_repeat.get()))
     }
 }

@@ -1,5 +1,6 @@
 //! Writes that change rows in place: `upsert`, `redact` and `apply`.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -79,7 +80,7 @@ impl Repository {
         };
         match bfbs {
             Some(bfbs) => bloklinx::read_flatbuffers(input, bfbs, &shape.layout, each)?,
-            None => bloklinx::read_json(input, &shape.layout, each)?,
+            None => bloklinx::read_json(input, &options.read, &shape.layout, each)?,
         }
         let batch = Batch {
             place,
@@ -113,10 +114,12 @@ impl Repository {
         }
         let effort =
             if batch.requests.count <= LIGHT_REQUESTS { Effort::Light } else { Effort::Heavy };
+        let is_repeat = Cell::new(false);
         let outcome = self.update(name, &stage, effort, |draft| {
             require_shape(draft, &batch.shape)?;
             let before = draft.view.tally();
-            if !draft.is_repeat(retry(options, &batch.requests.hash), options)? {
+            is_repeat.set(draft.is_repeat(retry(options, &batch.requests.hash), options)?);
+            if !is_repeat.get() {
                 draft.expect(options.expect)?;
                 if batch.looks_for_rows && draft.view.table.keys.is_none() {
                     let table = &draft.view.table;
@@ -132,7 +135,7 @@ impl Repository {
             }
             Ok(Some(Changes::between(before, draft.view.tally())))
         })?;
-        Ok(self.conclude(name, outcome, &batch.notes))
+        Ok(self.conclude(name, outcome, &batch.notes).noting_repeat(is_repeat.get()))
     }
 }
 

@@ -15,6 +15,8 @@ pub(super) struct Status {
     body: String,
     /// Live rows, pending ones included.
     rows: u64,
+    /// The number of opaque bytes, pending ones included. Rows have none.
+    size: Option<u64>,
     /// Changes that are not compacted yet.
     fragments: u64,
     /// The version's number, from 1.

@@ -1,12 +1,15 @@
-//! Finds the header in the first bytes of a table, and the delimiter that it was written with.
+//! The first bytes of a table, and the ways to read them.
 
 use super::Field;
 use super::plain::{Record, Records};
+use crate::rows::ReadOptions;
 use crate::rows::error::{Cause, Fault};
-use crate::rows::{Delimiter, ReadOptions};
 
+/// How much of a new table is seen before anything is guessed. It is fixed, so that a guess does
+/// not depend on how a pipe happens to deliver the file.
+pub(super) const SAMPLE_BYTES: usize = 64 << 10;
 /// The most records that are looked at for a title, and then below the header.
-const LOOKED_AT: usize = 100;
+pub(super) const LOOKED_AT: usize = 100;
 
 /// The start of a file.
 #[derive(Clone, Copy)]
@@ -29,35 +32,45 @@ pub(super) struct Reading<'s> {
     /// Whether some of those were guessed to be a title.
     pub has_title: bool,
     /// Whether the title ends with an empty row, or is padded as a spreadsheet pads it.
-    is_set_off: bool,
+    pub is_set_off: bool,
+    /// Whether the title could as well be a header and rows.
+    pub is_unclear: bool,
     /// Where the header starts, and where the first row does.
     pub at_header: Records<'s>,
     pub at_rows: Records<'s>,
 }
 
-fn is_filled(field: &Field<'_>) -> bool {
-    field.text().is_some_and(|text| !text.trim_ascii().is_empty())
+impl Field<'_> {
+    pub(super) fn is_filled(&self) -> bool {
+        self.text().is_some_and(|text| !text.trim_ascii().is_empty())
+    }
+}
+
+/// Whether it is spelled as a number, a date or a time is.
+pub(super) fn is_numeral(field: &Field<'_>) -> bool {
+    let is_part = |byte: &u8| byte.is_ascii_digit() || b"+-.,:/%$ \"TZ".contains(byte);
+    field.0.iter().all(is_part)
+        && field.0.iter().find(|it| it.is_ascii_alphanumeric()).is_some_and(u8::is_ascii_digit)
 }
 
 impl<'s> Record<'s> {
     pub fn filled(&self) -> impl Iterator<Item = Field<'s>> {
-        self.fields.iter().copied().filter(is_filled)
+        self.fields.iter().copied().filter(Field::is_filled)
     }
 
     pub fn is_all_numbers(&self) -> bool {
-        let is_numeral = |byte: &u8| byte.is_ascii_digit() || b"+-.,: \"".contains(byte);
-        self.filled().all(|field| field.0.iter().all(is_numeral))
-    }
-
-    /// `,value` is how a data frame with one column and an index is saved.
-    fn could_be_title(&self) -> bool {
-        self.filled().count() < 2 && !matches!(&self.fields[..], [_, last] if is_filled(last))
+        self.filled().all(|field| is_numeral(&field))
     }
 }
 
 impl<'s> Sample<'s> {
+    /// Whether it is worth waiting for more of a later batch.
+    pub fn may_grow(&self) -> bool {
+        !self.is_final && self.bytes.len() < SAMPLE_BYTES
+    }
+
     /// The next record, if all of it is in the sample.
-    fn next(&self, records: &mut Records<'s>) -> Result<Option<Record<'s>>, Fault> {
+    pub fn next(&self, records: &mut Records<'s>) -> Result<Option<Record<'s>>, Fault> {
         let mut record = Record::default();
         match records.read(&mut record) {
             Ok(is_read) => Ok((is_read && (record.is_ended || self.is_whole)).then_some(record)),
@@ -97,6 +110,7 @@ impl<'s> Sample<'s> {
             header,
             has_title: false,
             is_set_off: false,
+            is_unclear: false,
             at_header,
             at_rows: records,
         }))
@@ -108,79 +122,12 @@ impl<'s> Sample<'s> {
         (0..reading.above).map_while(move |_| self.next(&mut records).ok()?)
     }
 
-    /// The reading in which `first`'s header is the start of a title above a wider header.
-    pub fn below_title(&self, first: &Reading<'s>) -> Option<Reading<'s>> {
-        if !first.header.could_be_title() {
-            return None;
-        }
-        let mut reading = Reading { has_title: true, ..first.clone() };
-        for _ in 0..LOOKED_AT {
-            reading.at_header = reading.at_rows.clone();
-            let next = self.next(&mut reading.at_rows).ok()??;
-            let title = std::mem::replace(&mut reading.header, next);
-            reading.is_set_off = title.width > 1 || title.filled().next().is_none();
-            reading.above += 1;
-            if reading.header.filled().count() > 1 {
-                return Some(reading);
-            }
-        }
-        None
-    }
-
     /// The first records that hold a value, from `records` on. `None` is one that is malformed.
     pub fn rows(&self, mut records: Records<'s>) -> impl Iterator<Item = Option<Record<'s>>> {
         let sample = Self { is_final: self.is_whole, ..*self };
         let rows = std::iter::from_fn(move || sample.next(&mut records).transpose());
         let rows = rows.map(Result::ok).take(LOOKED_AT);
         rows.filter(|row| row.as_ref().is_none_or(|row| row.filled().next().is_some()))
-    }
-
-    fn fits(&self, reading: &Reading<'s>) -> bool {
-        let has_width = |row: Record<'_>| row.width == reading.header.width;
-        self.rows(reading.at_rows.clone()).all(|row| row.is_some_and(has_width))
-    }
-
-    /// A stray delimiter in a one-column table must not turn the rows above it into a title. So
-    /// the header needs a row of its own width below it, and must not look like a value.
-    pub fn is_credible(&self, reading: &Reading<'s>) -> bool {
-        let header = &reading.header;
-        let first_row = self.rows(reading.at_rows.clone()).next();
-        !header.is_all_numbers()
-            && match first_row {
-                Some(Some(row)) if row.width == header.width => {
-                    reading.is_set_off || !header.filled().any(|name| name.0.starts_with(b" "))
-                }
-                _ => reading.is_set_off,
-            }
-    }
-
-    /// Chooses among readings with different delimiters. The first is the format's own.
-    pub fn choose(&self, mut readings: Vec<Reading<'s>>) -> Result<Option<Reading<'s>>, Fault> {
-        readings.retain(|reading| reading.header.width > 1);
-        let Some(top) = readings.iter().map(|reading| reading.header.line).min() else {
-            return Ok(None);
-        };
-        // A delimiter that only fits further down would make a title of a ragged file's header.
-        readings.retain(|reading| reading.header.line == top || reading.is_set_off);
-        if readings.len() == 1 {
-            return Ok(readings.pop());
-        }
-        let (mut fitting, ragged): (Vec<_>, _) = readings.into_iter().partition(|r| self.fits(r));
-        let Some(top) = fitting.iter().map(|reading| reading.header.line).min() else {
-            return Ok(ragged.into_iter().rev().max_by_key(|reading| reading.header.width));
-        };
-        fitting.retain(|reading| reading.header.line == top);
-        if fitting.len() == 1 {
-            return Ok(fitting.pop());
-        }
-        let table = &self.bytes[fitting[0].at_header.at..];
-        let sniffed = csv_nose::Sniffer::new().sniff_bytes(table).map(|it| it.dialect.delimiter);
-        let place = fitting.iter().position(|it| sniffed.as_ref().ok() == Some(&it.delimiter()));
-        place.map(|place| Some(fitting.swap_remove(place))).ok_or_else(|| {
-            let [a, b] = [0, 1].map(|place| Delimiter(fitting[place].delimiter()));
-            let message = format!("the delimiter could be {a} or {b}; say which with --delimiter");
-            Fault::other(message).at(top)
-        })
     }
 }
 

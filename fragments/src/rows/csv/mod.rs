@@ -7,6 +7,8 @@
 //! 3. [`rewrite`] also moves columns and skips empty rows.
 //! 4. [`plain`] reads a byte at a time. It defines what the others must do, and words refusals.
 
+mod delimiter;
+pub(super) mod doubts;
 mod fields;
 mod guess;
 pub(super) mod header;
@@ -14,16 +16,20 @@ mod names;
 pub(super) mod plain;
 pub(super) mod rewrite;
 pub(super) mod scan;
+pub(super) mod seams;
+mod settle;
 pub(super) mod squeeze;
+mod title;
 
 pub(super) use fields::{Field, Fields, span_of};
+pub use names::Names;
 
 use super::short::{equal, find_near};
 use super::simd;
 use super::syntax::{Converted, Cut, Rows};
 
 /// How the records of one file become the rows of a table.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Dialect {
     pub delimiter: u8,
     /// Lines are counted as a sheet's rows are: a line break inside a cell is none.
@@ -36,6 +42,11 @@ pub(super) struct Dialect {
     pub order: Vec<usize>,
     pub skips_empty_rows: bool,
     pub empty_is_null: bool,
+    /// The file quotes every cell, so it cannot spell a null.
+    pub quotes_all: bool,
+    /// The header as a canonical row, which no row may be; it is empty if any row is allowed. With
+    /// `None`, no seam is looked for at all.
+    pub header_row: Option<Vec<u8>>,
 }
 
 impl Dialect {
@@ -66,26 +77,35 @@ impl Dialect {
 
     /// Reads the whole records of `chunk`, which starts on `line`.
     pub fn convert(&self, chunk: &[u8], line: u64, rows: &mut Rows) -> Converted {
-        if simdutf8::basic::from_utf8(chunk).is_ok() {
-            if self.keeps_fields() {
-                let could_be_canonical = self.delimiter == b',' && !self.empty_is_null;
-                if could_be_canonical && self.are_rows(chunk, &mut rows.ends) {
-                    return Converted::IN_PLACE;
-                }
-                rows.clear();
-                if simd::run(squeeze::Squeeze { dialect: self, chunk, out: &mut rows.bytes })
-                    && self.are_rows(&rows.bytes, &mut rows.ends)
-                {
-                    return Converted { in_place: false, skipped: 0, fault: None };
-                }
-                rows.clear();
+        let is_ascii = chunk.is_ascii();
+        if (is_ascii || simdutf8::basic::from_utf8(chunk).is_ok())
+            && !self.may_have_marks(chunk, is_ascii)
+            && let Some(converted) = self.convert_fast(chunk, rows)
+            && !self
+                .repeats_header(if converted.in_place { chunk } else { &rows.bytes }, &rows.ends)
+        {
+            return converted;
+        }
+        rows.clear();
+        plain::convert(self, chunk, line, rows)
+    }
+
+    fn convert_fast(&self, chunk: &[u8], rows: &mut Rows) -> Option<Converted> {
+        if self.keeps_fields() {
+            let could_be_canonical = self.delimiter == b',' && !self.empty_is_null;
+            if could_be_canonical && self.are_rows(chunk, &mut rows.ends) {
+                return Some(Converted::IN_PLACE);
             }
-            if let Some(skipped) = simd::run(rewrite::Rewrite { dialect: self, chunk, rows }) {
-                return Converted { in_place: false, skipped, fault: None };
+            rows.clear();
+            if simd::run(squeeze::Squeeze { dialect: self, chunk, out: &mut rows.bytes })
+                && self.are_rows(&rows.bytes, &mut rows.ends)
+            {
+                return Some(Converted { in_place: false, skipped: 0, fault: None });
             }
             rows.clear();
         }
-        plain::convert(self, chunk, line, rows)
+        let skipped = simd::run(rewrite::Rewrite { dialect: self, chunk, rows })?;
+        Some(Converted { in_place: false, skipped, fault: None })
     }
 
     /// Whether `bytes` is canonical rows, of which none is to be skipped.

@@ -1,12 +1,44 @@
 //! Matches a file's column names with a dataset's.
 
 use std::collections::HashMap;
+use std::str::FromStr;
 
-use crate::rows::error::{Fault, listed};
+use icu_normalizer::ComposingNormalizerBorrowed;
 
-/// Names are alike if they differ only in case or surrounding spaces.
+use super::plain::{Record, Records};
+use crate::rows::error::{Cause, Fault, listed};
+
+/// Column names as a user lists them: `a,b`, or with CSV's quotes, `"price, EUR",b`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Names(pub Vec<String>);
+
+impl Names {
+    /// The names of a flag that was given any number of times.
+    pub fn joined(lists: Vec<Names>) -> Vec<String> {
+        lists.into_iter().flat_map(|list| list.0).collect()
+    }
+}
+
+impl FromStr for Names {
+    type Err = String;
+
+    fn from_str(list: &str) -> Result<Self, String> {
+        // The line end makes a record of the empty name too.
+        let (line, mut record) = (format!("{list}\n"), Record::default());
+        let mut records = Records::new(line.as_bytes(), b',', 1, false);
+        records.read(&mut record).map_err(|cause| cause.to_string())?;
+        if records.at < line.len() {
+            return Err("put a name that holds a line break in double quotes".to_owned());
+        }
+        let texts = record.fields.iter().map(|field| field.text().unwrap_or_default());
+        Ok(Self(texts.map(|text| String::from_utf8_lossy(&text).into_owned()).collect()))
+    }
+}
+
+/// Names are alike if they differ only in case, in surrounding spaces, or in whether an accent is
+/// a character of its own.
 pub(super) fn folded(name: &str) -> String {
-    name.trim().to_lowercase()
+    ComposingNormalizerBorrowed::new_nfc().normalize(name.trim()).to_lowercase()
 }
 
 /// For each of `columns`, the place that `named` gives it. Each of `named` must be used once.
@@ -41,17 +73,17 @@ pub(super) fn match_columns(
 
     if let Some((name, _)) = unused.into_iter().min_by_key(|(_, place)| *place) {
         let next_step = if order.iter().all(Option::is_none) {
-            "give the file that header, or use --no-header or --skip-rows"
+            "give the file that header, or use --no-header, --skip-rows or --delimiter"
         } else {
             "rename or remove the column, or add it to the schema first"
         };
         let known = listed(columns);
         let message = format!("the dataset has no such column, only {known}; {next_step}");
-        return Err(Fault::other(message).in_column(Some(name)));
+        return Err(Fault::from(Cause::OtherColumns(message)).in_column(Some(name)));
     }
     let missing = |name| {
         let message = "the file lacks this column of the dataset; add it, even if it is empty";
-        Fault::other(message).in_column(Some(name))
+        Fault::from(Cause::OtherColumns(message.to_owned())).in_column(Some(name))
     };
     order.into_iter().zip(columns).map(|(place, name)| place.ok_or_else(|| missing(name))).collect()
 }

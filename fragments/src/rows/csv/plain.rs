@@ -1,10 +1,11 @@
 //! The readable CSV parser. It reads headers, words refusals, and is what the fast paths must match.
 
 use super::fields::past_closing_quote;
+use super::seams::CTRL_Z;
 use super::{Dialect, Field, write_record};
-use crate::rows::MAX_COLUMNS;
 use crate::rows::error::{Cause, Fault};
 use crate::rows::syntax::{Converted, Rows};
+use crate::rows::{Delimiter, MAX_COLUMNS};
 
 /// One record as it is spelled.
 #[derive(Debug, Clone, Default)]
@@ -71,6 +72,8 @@ impl<'r> Records<'r> {
                 // A quote left open runs on to the opening quote of some later field.
                 return Err(if lines > 0 && is_break(&rest[len - 2]) {
                     Cause::UnclosedQuote
+                } else if rest[len..] == [CTRL_Z] {
+                    Cause::EndMark
                 } else {
                     Cause::TextAfterQuote
                 });
@@ -103,6 +106,7 @@ impl Dialect {
     }
 
     fn validate(&self, record: &Record<'_>) -> Result<(), Fault> {
+        self.refuse_marks(record).map_err(|fault| fault.at(record.line))?;
         let is_not_text = |field: &Field<'_>| str::from_utf8(field.0).is_err();
         if let Some(place) = record.fields.iter().position(is_not_text) {
             return Err(self.fault(Cause::NotUtf8, record, place));
@@ -116,8 +120,7 @@ impl Dialect {
             return Err(self.fault(Cause::Other(message.to_owned()), record, place));
         }
         if record.width != self.names.len() {
-            let cause = Cause::Ragged { found: record.width, expected: self.names.len() };
-            return Err(Fault::from(cause).at(record.line));
+            return Err(Fault::from(self.ragged(record)).at(record.line));
         }
         match self.unnamed.iter().find(|place| !record.fields[**place].is_blank()) {
             None => Ok(()),
@@ -128,6 +131,31 @@ impl Dialect {
             ))
             .at(record.line)),
         }
+    }
+
+    /// Why `record` is not as wide as the header, with the likeliest way out.
+    fn ragged(&self, record: &Record<'_>) -> Cause {
+        let (found, expected) = (record.width, self.names.len());
+        if matches!(record.fields[..], [Field([CTRL_Z, ..])]) {
+            return Cause::EndMark;
+        }
+        let holds = |byte: &u8| record.fields.iter().any(|field| field.0.contains(byte));
+        let mut usual = Delimiter::USUAL.into_iter().map(|(byte, _)| byte);
+        let other = usual.find(|byte| *byte != self.delimiter && holds(byte));
+        let next_step = match other.map(Delimiter) {
+            _ if found > expected => "quote any value that holds the delimiter, or, if the header \
+                                      is wrong, use --columns, --skip-rows or --delimiter"
+                .to_owned(),
+            Some(other) => format!(
+                "give the row every field, or --delimiter {other} if that divides them, with \
+                 --skip-rows if a title comes first"
+            ),
+            None => "give the row every field, even those that are empty, or remove it if it is a \
+                     note; if the header is wrong, use --skip-rows or --delimiter"
+                .to_owned(),
+        };
+        let plural = if found == 1 { "" } else { "s" };
+        Cause::Other(format!("{found} field{plural} where the header has {expected}; {next_step}"))
     }
 
     /// Why the record at the start of `bytes`, which is on `line`, has no end within the limit.
@@ -173,7 +201,12 @@ pub(in crate::rows) fn convert(
                 }
                 let fields = dialect.order.iter().map(|place| record.fields[*place]);
                 let cells = fields.map(|field| field.text().filter(|_| !dialect.is_null(field)));
+                let start = rows.bytes.len();
                 write_record(cells, b',', &mut rows.bytes);
+                if dialect.header_row.as_deref() == Some(&rows.bytes[start..]) {
+                    rows.bytes.truncate(start);
+                    break Some(Fault::from(Cause::HeaderAgain).at(record.line));
+                }
                 rows.end_row();
             }
         }

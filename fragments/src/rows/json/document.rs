@@ -3,6 +3,7 @@
 use super::parse::{self, Between};
 use super::unescaped;
 use crate::rows::chunks::Chunks;
+use crate::rows::csv::seams::CTRL_Z;
 use crate::rows::error::{Cause, Fault, listed, quoted};
 use crate::rows::input::Source;
 use crate::rows::simd::{Block, Kernel, spread_last};
@@ -81,6 +82,7 @@ impl Envelope {
         }
         match walker.peek()? {
             None => Ok(()),
+            Some(CTRL_Z) => Err(Fault::from(Cause::EndMark).at(*walker.line)),
             Some(_) => Err(walker.fault(
                 "text follows the end of the JSON document; if each line is a row, use --format \
                  ndjson",

@@ -3,7 +3,8 @@
 use super::names::{Name, Names};
 use super::{BadEscape, must_escape, read_escape, write_escaped};
 use crate::rows::MAX_NESTING;
-use crate::rows::error::{Cause, Fault, quoted};
+use crate::rows::csv::seams::CTRL_Z;
+use crate::rows::error::{Cause, END_MARK, Fault, quoted};
 use crate::rows::short::{append, find_near};
 use crate::rows::syntax::{Converted, Rows};
 
@@ -301,6 +302,13 @@ pub(super) fn unexpected(what: &str, rest: &[u8], later: usize) -> String {
     let place = if later > 0 { format!(", {later} more line(s) down") } else { String::new() };
     let next_step = match rest {
         [0, ..] => "if the file is UTF-16, give --encoding utf-16le or utf-16be",
+        [CTRL_Z, ..] => END_MARK,
+        [0xef, 0xbb, 0xbf, ..] => "a byte-order mark stands where files were joined, so remove it",
+        [b'\'', ..] | [0xe2, 0x80, 0x98..=0x9f, ..] => "JSON has only straight double quotes",
+        [b'`', ..] => "remove the Markdown code fence",
+        [b'T' | b'F', ..] if what == A_VALUE => {
+            "JSON writes true and false in lower case, and text in double quotes"
+        }
         [b'/' | b'#', ..] => "JSON has no comments, so remove it",
         [b']' | b'}', ..] if [A_VALUE, A_NAME].contains(&what) => {
             "JSON allows no comma after the last item, and no empty one"
@@ -390,4 +398,24 @@ pub(in crate::rows) fn canonical(json: &str) -> Result<Vec<u8>, Fault> {
         None if converted.in_place => Ok(json.into()),
         None => Ok(rows.bytes),
     }
+}
+
+/// What keeps a whole file, such as a schema, from being one JSON value, and on which line.
+pub(crate) fn why_not_a_document(json: &str) -> Option<String> {
+    let (bytes, mut out) = (json.as_bytes(), Vec::new());
+    if bytes.trim_ascii().is_empty() {
+        return Some("it is empty; write a JSON object".to_owned());
+    }
+    let mut parser = Parser::new(bytes, Between::Spaces, &mut out);
+    let start = parser.skip_space(0);
+    if let Ok(end) = parser.value(start, 0) {
+        let at = parser.skip_space(end);
+        parser.stop(bytes.get(at).map(|_| at)?, Problem::Expected("the end of the file"));
+    }
+    let at = parser.problem.0.min(bytes.len());
+    let cause = match parser.fault(at).cause {
+        Cause::CutShort => "the JSON ends early; close each quote and bracket".to_owned(),
+        cause => cause.to_string(),
+    };
+    Some(format!("line {}: {cause}", 1 + memchr::memchr_iter(b'\n', &bytes[..at]).count()))
 }

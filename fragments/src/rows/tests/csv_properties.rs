@@ -41,12 +41,9 @@ fn save(rng: &mut Rng, header: &[String], cells: &Cells, delimiter: char) -> (St
 fn dialect(width: usize, delimiter: u8) -> Dialect {
     Dialect {
         delimiter,
-        is_sheet: false,
         names: vec![String::new(); width],
-        unnamed: Vec::new(),
         order: (0..width).collect(),
-        skips_empty_rows: false,
-        empty_is_null: false,
+        ..Dialect::default()
     }
 }
 

@@ -4,6 +4,7 @@ mod cbor;
 mod cells;
 mod conversions;
 mod csv_properties;
+mod guesses;
 mod json;
 mod limits;
 mod streams;

@@ -49,7 +49,7 @@ fn guesses_and_skips_are_reported() {
         [
             "took semicolon for the delimiter; --delimiter sets it",
             "skipped above the header: \"Rain \\u{1b}[2J\"",
-            "skipped 2 empty rows",
+            "skipped 2 empty rows; --exact keeps rows of nulls",
             "skipped 1 empty, unnamed column",
         ]
     );
@@ -100,7 +100,7 @@ fn a_data_frames_index_is_a_column_and_no_title() {
 fn the_delimiter_is_the_one_that_fits() {
     csv("name;price, EUR\nnut;1,5\nbolt;2\n").gives("name,\"price, EUR\"\nnut,\"1,5\"\nbolt,2\n");
     csv("a,b\n1,x;y\n2,p;q\n").gives("a,b\n1,x;y\n2,p;q\n");
-    csv("id,x|y,z\n1,2|3,4\n5,6|7,8\n").gives("id,x|y,z\n1,2|3,4\n5,6|7,8\n");
+    csv("id,x|y,z\n1,2|3,4\n5,6|7,8\n").is_refused(&["comma or pipe"]);
     file("t.tsv", "a,b\tc\n1,2\t3\n").gives("\"a,b\",c\n\"1,2\",3\n");
     file("t.tsv", "a,b\n1,2\n").gives("a,b\n1,2\n");
     csv("a;b\n1;2\n").with(|it| it.delimiter = "comma".parse().ok()).gives("a;b\n1;2\n");

@@ -77,21 +77,72 @@ fn a_formula_without_a_result_is_no_empty_cell() {
         sheet.set_formula_result_default("").write_formula(2, 1, "=A2").unwrap();
     };
     let with_empty_text = workbook(&[&fill]);
-    with_empty_text.gives("a,b\n1,x\n,\"\"\n");
+    with_empty_text.is_refused(&["cell B3", "no saved result"]);
+    let calculated = edited(&with_empty_text, FULL_CALCULATION);
+    calculated.gives("a,b\n1,x\n,\"\"\n");
+    edited(&calculated, r#" t="str""#).is_refused(&["line 3", "cell B3", "no saved result"]);
+}
 
-    let mut parts = zip::ZipArchive::new(io::Cursor::new(with_empty_text.bytes)).unwrap();
+const FULL_CALCULATION: &str = r#" fullCalcOnLoad="1""#;
+
+/// The workbook without `unwanted` in its XML.
+fn edited(case: &Case, unwanted: &str) -> Case {
+    let mut parts = zip::ZipArchive::new(io::Cursor::new(&case.bytes)).unwrap();
     let mut edited = zip::ZipWriter::new(io::Cursor::new(Vec::new()));
     for place in 0..parts.len() {
         let part = parts.by_index(place).unwrap();
         edited.start_file(part.name().unwrap(), zip::write::SimpleFileOptions::default()).unwrap();
-        let xml = io::read_to_string(part).unwrap().replace(r#" t="str""#, "");
+        let xml = io::read_to_string(part).unwrap().replace(unwanted, "");
         io::copy(&mut xml.as_bytes(), &mut edited).unwrap();
     }
-    file("book.xlsx", edited.finish().unwrap().into_inner()).is_refused(&[
-        "line 3",
-        "cell B3",
-        "no saved result",
-    ]);
+    file("book.xlsx", edited.finish().unwrap().into_inner())
+}
+
+#[test]
+fn the_zero_of_a_formula_that_was_never_calculated_is_no_result() {
+    let fill = |sheet: &mut Worksheet| {
+        sheet.write_row(0, 0, ["a", "b"]).unwrap().write(1, 0, 0).unwrap();
+        sheet.write_formula(1, 1, "=A2+1").unwrap();
+    };
+    let uncalculated = workbook(&[&fill]);
+    uncalculated.is_refused(&["line 2", "cell B2", "recalculate", "--exact"]);
+    edited(&uncalculated, FULL_CALCULATION).gives("a,b\n0,0\n");
+    uncalculated.exact().gives("a,b\n0,0\n");
+}
+
+#[test]
+fn a_number_format_keeps_a_codes_zeros_and_a_sum_of_hours() {
+    let zip = "[<=99999]00000;00000\\-0000";
+    for (code, number, text) in [
+        ("00000-0000", 21_340_001.0, "02134-0001"),
+        ("\\(000\\)\\ 000\\-0000", 301_234_567.0, "(030) 123-4567"),
+        ("\"ID-\"0000;@", 42.0, "ID-0042"),
+        ("[Red]000_)", 12_345.0, "12345"),
+        (zip, 2134.0, "02134"),
+        (zip, 21_340_001.0, "02134-0001"),
+        ("000", 1.5, "1.5"),
+        ("#,##0", 1234.0, "1234"),
+        ("0\" kg\"", 5.0, "5"),
+        ("00%", 1.0, "1"),
+        ("h:mm", 1.5, "36:00:00"),
+        ("[$-x-systime]mm:ss", 1.0, "24:00:00"),
+        ("h:mm", 46_082.5, "2026-03-01T12:00:00"),
+    ] {
+        let fill = |sheet: &mut Worksheet| {
+            let style = Style::new().set_num_format(code);
+            sheet.write(0, 0, "a").unwrap().write_with_format(1, 0, number, &style).unwrap();
+        };
+        workbook(&[&fill]).gives(&format!("a\n{text}\n"));
+    }
+}
+
+#[test]
+fn a_note_beside_one_column_makes_no_title_of_the_rows_above_it() {
+    let fill = |sheet: &mut Worksheet| {
+        sheet.write_column(0, 0, ["name", "Ann", "Bob", "Cy", "Di"]).unwrap();
+        sheet.write(3, 1, "check").unwrap();
+    };
+    workbook(&[&fill]).is_refused(&["line 4", "field 2", "--skip-rows"]);
 }
 
 #[test]

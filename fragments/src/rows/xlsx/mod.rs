@@ -2,6 +2,7 @@
 //! text.
 
 pub(super) mod read;
+mod text;
 pub(super) mod write;
 
 /// The most rows in a sheet, with its header.

@@ -4,10 +4,12 @@ use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, BufWriter, Cursor, Read, Seek, Write};
 use std::path::Path;
 
-use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
+use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
+use quick_xml::events::Event;
 use tempfile::SpooledTempFile;
 
 use super::MAX_SHEET_ROWS;
+use super::text::NumberFormat;
 use crate::rows::error::{Cause, Fault, listed, quoted};
 use crate::rows::input::Source;
 use crate::rows::{MAX_COLUMNS, MAX_ROW_BYTES, MAX_WORKBOOK_PART_BYTES, ReadOptions, csv};
@@ -44,10 +46,11 @@ pub(in crate::rows) fn open(
     source
         .wrap(|mut stream| io::copy(&mut stream, &mut file).map(|_| Box::new(io::empty()) as _))?;
     check_sizes(&mut file)?;
+    let is_uncalculated = !options.exact && is_uncalculated(&mut file)?;
     file.rewind()?;
     let mut workbook = Xlsx::new(BufReader::new(file)).map_err(damaged)?;
     let name = choose_sheet(&mut workbook, options.sheet.as_deref())?;
-    let sheet = read_sheet(&mut workbook, &name, options.exact, spool(folder))?;
+    let sheet = read_sheet(&mut workbook, &name, options.exact, is_uncalculated, spool(folder))?;
     Ok(source.wrap(|_| Ok(Box::new(sheet)))?)
 }
 
@@ -65,6 +68,27 @@ fn check_sizes(file: &mut SpooledTempFile) -> Result<(), Fault> {
         }
     }
     Ok(())
+}
+
+/// Whether the workbook says that its formulas are still to be calculated, as libraries that
+/// cannot calculate make it say.
+fn is_uncalculated(file: &mut SpooledTempFile) -> Result<bool, Fault> {
+    let mut archive = zip::ZipArchive::new(file).map_err(damaged)?;
+    let Ok(part) = archive.by_name("xl/workbook.xml") else { return Ok(false) };
+    let (mut xml, mut buffer) = (quick_xml::Reader::from_reader(BufReader::new(part)), Vec::new());
+    loop {
+        buffer.clear();
+        match xml.read_event_into(&mut buffer).map_err(damaged)? {
+            Event::Start(tag) | Event::Empty(tag) if tag.local_name().as_ref() == "calcPr" => {
+                let says = |name, values: [&str; 2]| matches!(tag.try_get_attribute(name), Ok(Some(it)) if values.contains(&&*it.value));
+                return Ok(
+                    says("fullCalcOnLoad", ["1", "true"]) || says("calcOnSave", ["0", "false"])
+                );
+            }
+            Event::Eof => return Ok(false),
+            _ => {}
+        }
+    }
 }
 
 fn choose_sheet(workbook: &mut Workbook, wanted: Option<&str>) -> Result<String, Fault> {
@@ -129,14 +153,16 @@ fn read_sheet(
     workbook: &mut Workbook,
     name: &str,
     exact: bool,
+    is_uncalculated: bool,
     spool: SpooledTempFile,
 ) -> Result<Sheet, Fault> {
     let mut cells = workbook.worksheet_cells_reader(name).map_err(damaged)?;
-    let formats = cells.styles().iter().map(|style| style.number_format.as_ref());
+    let codes = cells.styles().iter().map(|style| style.number_format.as_ref());
     let formats: Vec<_> =
-        formats.map(|it| it.map(|it| it.format_code.to_lowercase()).unwrap_or_default()).collect();
+        codes.map(|code| NumberFormat::parse(code.map_or("", |it| &it.format_code))).collect();
+    let general = NumberFormat::default();
     let mut records = BufWriter::new(spool);
-    let (mut shapes, mut last, mut has_blanks) = (Vec::<(u32, u32)>::new(), None, false);
+    let (mut shapes, mut last, mut has_placeholders) = (Vec::<(u32, u32)>::new(), None, false);
     let mut field = Vec::new();
     while let Some((cell, style)) = cells.next_cell_with_style_id().map_err(damaged)? {
         let (row, column) = cell.get_position();
@@ -146,8 +172,8 @@ fn read_sheet(
         {
             return Err(damaged("a cell is out of order or out of bounds").at(u64::from(row) + 1));
         }
-        let text = cell_text(cell.get_value(), formats.get(style).map_or("", String::as_str));
-        has_blanks |= text.is_none();
+        let text = formats.get(style).unwrap_or(&general).text(cell.get_value());
+        has_placeholders |= is_placeholder(cell.get_value(), is_uncalculated);
         if text.is_some() || exact {
             shapes.resize(row as usize + 1, (0, 1));
         }
@@ -163,8 +189,8 @@ fn read_sheet(
         records.write_all(&field)?;
     }
     drop(cells);
-    if has_blanks {
-        check_formulas(workbook, name)?;
+    if has_placeholders {
+        check_formulas(workbook, name, is_uncalculated)?;
     }
     let mut records = records.into_inner().map_err(io::IntoInnerError::into_error)?;
     records.rewind()?;
@@ -173,63 +199,31 @@ fn read_sheet(
     Ok(Sheet { records, shapes, width, line: Cursor::default() })
 }
 
-/// Some libraries save a formula without its result, which must not pass for an empty cell.
-fn check_formulas(workbook: &mut Workbook, name: &str) -> Result<(), Fault> {
+/// Whether this is what a library saves for a formula's result when it has none.
+fn is_placeholder(value: &DataRef<'_>, is_uncalculated: bool) -> bool {
+    match value {
+        DataRef::Empty => true,
+        DataRef::Float(number) => is_uncalculated && *number == 0.0,
+        DataRef::DateTime(moment) => is_uncalculated && moment.as_f64() == 0.0,
+        DataRef::String(text) => is_uncalculated && text.is_empty(),
+        _ => false,
+    }
+}
+
+/// A formula that was saved without its result must not pass for an empty cell, or for 0.
+fn check_formulas(workbook: &mut Workbook, name: &str, is_uncalculated: bool) -> Result<(), Fault> {
     let mut cells = workbook.worksheet_cells_reader(name).map_err(damaged)?;
     while let Some(cell) = cells.next_cell_with_formula().map_err(damaged)? {
-        if cell.formula.is_some() && cell.value == DataRef::Empty {
+        if cell.formula.is_some() && is_placeholder(&cell.value, is_uncalculated) {
             let message = format!(
-                "cell {}{} is a formula with no saved result; open the workbook in a spreadsheet \
-                 and save it again",
+                "cell {}{} is a formula with no saved result; open the workbook in a spreadsheet, \
+                 recalculate it and save it again{}",
                 super::write::column_letters(cell.pos.1 as usize),
-                cell.pos.0 + 1
+                cell.pos.0 + 1,
+                if cell.value == DataRef::Empty { "" } else { " (--exact takes its placeholder)" }
             );
             return Err(Fault::other(message).at(u64::from(cell.pos.0) + 1));
         }
     }
     Ok(())
-}
-
-/// A cell's value. Its number `format` may add leading zeros or a time, but never rounds it.
-fn cell_text(value: &DataRef<'_>, format: &str) -> Option<String> {
-    Some(match value {
-        DataRef::Empty => return None,
-        DataRef::SharedString(text) => (*text).to_owned(),
-        DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => {
-            text.clone()
-        }
-        DataRef::Int(number) => number.to_string(),
-        DataRef::Float(number) => {
-            let is_code = format.bytes().all(|byte| byte == b'0') && number.fract() == 0.0;
-            format!("{number:0width$}", width = if is_code { format.len().min(255) } else { 0 })
-        }
-        DataRef::Bool(flag) => if *flag { "TRUE" } else { "FALSE" }.to_owned(),
-        DataRef::Error(error) => error.to_string(),
-        DataRef::DateTime(moment) => moment_text(moment, format),
-    })
-}
-
-fn moment_text(moment: &ExcelDateTime, format: &str) -> String {
-    const DAYS_TO_YEAR_10000: f64 = 2_958_466.0;
-    let days = moment.as_f64();
-    let clock = |hours: u64, minutes: u64, seconds: u64, millis: u64| match millis {
-        0 => format!("{hours:02}:{minutes:02}:{seconds:02}"),
-        _ => format!("{hours:02}:{minutes:02}:{seconds:02}.{millis:03}"),
-    };
-    if moment.is_duration() || (0.0..1.0).contains(&days) && !format.contains(['y', 'd']) {
-        let millis = (days.abs() * 86_400_000.0).round() as u64;
-        let time =
-            clock(millis / 3_600_000, millis / 60_000 % 60, millis / 1000 % 60, millis % 1000);
-        return if days < 0.0 { format!("-{time}") } else { time };
-    }
-    if !(0.0..DAYS_TO_YEAR_10000).contains(&days) {
-        return days.to_string();
-    }
-    let (year, month, day, hours, minutes, seconds, millis) = moment.to_ymd_hms_milli();
-    let time = clock(hours.into(), minutes.into(), seconds.into(), millis.into());
-    if time == "00:00:00" && !format.contains("h:") {
-        format!("{year:04}-{month:02}-{day:02}")
-    } else {
-        format!("{year:04}-{month:02}-{day:02}T{time}")
-    }
 }

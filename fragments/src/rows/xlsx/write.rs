@@ -103,8 +103,8 @@ impl<W: Write> XlsxWriter<W> {
                 let text = String::from_utf8_lossy(&text);
                 if text.len() > MAX_CELL_UNITS && text.encode_utf16().count() > MAX_CELL_UNITS {
                     return Err(XlsxError::Convert(ConvertError(format!(
-                        "column {} has a value of more than {MAX_CELL_UNITS} characters, which a \
-                         spreadsheet would cut; use csv",
+                        "column {} has a value of more than {MAX_CELL_UNITS} characters for cell \
+                         {letters}{row}, which a spreadsheet would cut; use csv",
                         quoted(name)
                     ))));
                 }

@@ -116,7 +116,7 @@ impl CreateQuery {
         let meta = self.meta.map(|meta| Meta::from_json(meta.as_ref()));
         Ok(CreateOptions {
             write,
-            key: self.key.iter().flat_map(|key| key.split(',')).map(str::to_owned).collect(),
+            key: options::names(&self.key)?,
             types: self.types.iter().map(typed).collect::<Result<_>>()?,
             schema: schema.transpose().map_err(Error::from)?,
             meta: meta.transpose()?.unwrap_or_default(),
@@ -234,8 +234,10 @@ async fn apply(
     State(app): State<App>,
     Path(dataset): Path<Dataset>,
     Query(query): Query<ApplyQuery>,
-    edit: Edit,
+    mut edit: Edit,
 ) -> Result<Response> {
+    // Clients call a body of JSON Lines `application/json` too.
+    edit.options.read.format = None;
     let bfbs = match query.bfbs {
         Some(cid) => Some(app.block(parse_cid(&cid)?).await?),
         None => None,

@@ -4,7 +4,7 @@ use axum::extract::Request;
 use axum::http::header::{CONTENT_TYPE, IF_MATCH};
 use axum::http::{HeaderMap, StatusCode};
 use cullet_fragments::WriteOptions;
-use cullet_fragments::rows::{Delimiter, Format, ReadOptions};
+use cullet_fragments::rows::{Delimiter, Format, Names, ReadOptions};
 use cullet_store::Cid;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
@@ -127,6 +127,11 @@ fn declared_format(media_type: &str) -> Result<Option<Format>> {
     })
 }
 
+pub(super) fn names(lists: &[String]) -> Result<Vec<String>> {
+    let lists = lists.iter().map(|list| list.parse().map_err(Problem::bad_request));
+    lists.collect::<Result<_>>().map(Names::joined)
+}
+
 pub(super) fn of(request: &Request) -> Result<WriteOptions> {
     let (headers, query) = (request.headers(), request.uri().query());
     let (read, commit): (ReadQuery, CommitQuery) = (Query::parse(query)?, Query::parse(query)?);
@@ -144,7 +149,7 @@ pub(super) fn of(request: &Request) -> Result<WriteOptions> {
         encoding: read.encoding.or(charset.map(str::to_owned)),
         sheet: read.sheet,
         skip_rows: read.skip_rows,
-        columns: read.columns.map(|names| names.split(',').map(str::to_owned).collect()),
+        columns: read.columns.map(|list| names(&[list])).transpose()?,
         no_header: read.no_header.0,
         empty_is_null: read.empty_is_null.0,
         exact: read.exact.0,
