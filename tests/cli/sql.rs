@@ -16,7 +16,7 @@ fn the_format_follows_the_flag_or_the_file() {
     assert_eq!(sql("--json").ok().json(), json!([{"max(ID)": 2}]));
     sql("-o top.parquet").ok().says("wrote 1 row");
     sandbox.report("create top top.parquet");
-    assert_eq!(sandbox.cullet("sql -").stdin("FROM top").ok().text(), "max(ID)\n2\n");
+    assert_eq!(sandbox.cullet("sql -").stdin("SELECT * FROM top").ok().text(), "max(ID)\n2\n");
     sandbox.refuses(sql("-o top.xlsx")).says("--format");
     sql("--format xlsx").exits(2);
 }

@@ -36,7 +36,7 @@ fn shows_through(plan: &LogicalPlan, is_seen: bool) -> bool {
     };
     let is_seen = match plan {
         LogicalPlan::TableScan(scan) => return is_seen || scan.fetch.is_some(),
-        LogicalPlan::Values(_) => return is_seen,
+        LogicalPlan::Values(_) | LogicalPlan::EmptyRelation(_) => return is_seen,
         LogicalPlan::Limit(_) => true,
         LogicalPlan::Sort(_) => false,
         LogicalPlan::Aggregate(aggregate) => any_follows_order(&aggregate.aggr_expr),

@@ -23,9 +23,12 @@ use super::names::Names;
 use super::table::BATCH_BYTES;
 use super::titles::Titles;
 use super::{
-    Bindings, Engine, Options, Output, ResultWriter, SqlError, SqlType, order, result, session,
-    statement,
+    Bindings, Engine, Limits, Options, Output, ResultWriter, SqlError, SqlType, order, result,
+    session, statement,
 };
+
+/// What a row is taken to need in memory, however short it is as text.
+const LEAST_ROW_BYTES: usize = 128;
 
 /// A query's result. Dropping it cancels the query.
 pub type Batches = BoxStream<'static, Result<RecordBatch, SqlError>>;
@@ -158,13 +161,18 @@ impl Query {
         let mut plan = self.session.optimize(&self.logical)?;
         let is_one_stream = self.is_deterministic || order::shows(&plan);
         let row_bytes = self.inputs.values().map(|it| it.size_hint() / it.rows().max(1)).max();
+        let row_bytes = row_bytes.unwrap_or(0) as usize;
         let config = &mut self.session.config_mut().options_mut().execution;
-        config.target_partitions = if is_one_stream { 1 } else { self.engine.limits().threads };
+        let Limits { memory, threads, .. } = self.engine.limits();
+        config.target_partitions = if is_one_stream { 1 } else { threads };
+        // What each sort sets aside for merging its spills must leave room in a small pool.
+        let reserved = &mut config.sort_spill_reservation_bytes;
+        *reserved = (memory / threads / 4).min(*reserved);
         if self.is_deterministic {
             // A sort would else choose its method by the size of its buffers.
             config.sort_in_place_threshold_bytes = usize::MAX;
         } else {
-            let fitting = BATCH_BYTES / row_bytes.unwrap_or(0).max(1) as usize;
+            let fitting = BATCH_BYTES.min(memory / threads / 16) / row_bytes.max(LEAST_ROW_BYTES);
             config.batch_size =
                 ConfigNonZeroUsize::try_new(fitting.clamp(16, config.batch_size.get()))?;
         }

@@ -61,7 +61,6 @@ impl Dialect for Sql {
         supports_comma_separated_trim,
         supports_explain_with_utility_options,
         supports_filter_during_aggregation,
-        supports_from_first_select,
         supports_group_by_expr,
         supports_nested_comments,
         supports_numeric_literal_underscores,

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use arrow_schema::Fields;
-use datafusion::sql::sqlparser::ast::{Expr, Ident, SelectItem, SetExpr, Statement};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, OrderByKind, SelectItem, SetExpr, Statement};
 
 /// The titles before the first wildcard and, from the end, after the last. A column that is only
 /// named has none, and keeps its own spelling.
@@ -40,6 +40,10 @@ impl Titles {
     pub fn take(statement: &mut Statement) -> Titles {
         let Statement::Query(query) = statement else { return Titles::default() };
         let items = outermost(&mut query.body).unwrap_or_default();
+        let keys = match query.order_by.as_mut().map(|order| &mut order.kind) {
+            Some(OrderByKind::Expressions(keys)) => keys.as_mut_slice(),
+            _ => &mut [],
+        };
         let is_wildcard = |item: &SelectItem| {
             matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..))
         };
@@ -64,6 +68,12 @@ impl Titles {
                         // The brackets keep it apart from the names of columns.
                         let alias = unique(&format!("({title})"), &mut taken);
                         let alias = Ident::with_quote('"', alias);
+                        // After DISTINCT, DataFusion finds a key of the order only by its alias.
+                        let keys =
+                            keys.iter_mut().filter(|key| column.is_none() && key.expr == *expr);
+                        for key in keys.filter(|key| !matches!(key.expr, Expr::Value(_))) {
+                            key.expr = Expr::Identifier(alias.clone());
+                        }
                         *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
                         Some(title)
                     }

@@ -84,7 +84,7 @@ fn statistics_skip_sections_and_change_no_answer() {
         "at >= '2026-01-04T11:00:00Z' AND at < '2026-01-04T12:00:00Z'",
         "at BETWEEN TIMESTAMP '2026-01-04 11:00:00' AND TIMESTAMP '2026-01-04 11:20:00'",
         "at > DATE '2026-01-05'",
-        "price >= 599.9",
+        "price >= 599.5",
         "price BETWEEN 500 AND 501",
         "name = 'n05000'",
         "name LIKE 'n059%'",
