@@ -4,6 +4,7 @@ use std::io;
 
 use clap::{Args, Subcommand};
 use cullet_fragments::index::{Definition, Kind, Listed};
+use cullet_fragments::rows::Names;
 use indicatif::DecimalBytes;
 use serde_json::json;
 
@@ -44,11 +45,11 @@ pub struct Add {
     /// statistics (which the first query makes anyway)
     kind: Kind,
     /// The columns, with commas between them [default: all, except for sorted]
-    #[arg(value_name = "COLUMNS", value_delimiter = ',')]
-    listed: Vec<String>,
+    #[arg(value_name = "COLUMNS")]
+    listed: Vec<Names>,
     /// The same as COLUMNS
-    #[arg(long, value_name = "A,B", value_delimiter = ',', conflicts_with = "listed")]
-    columns: Vec<String>,
+    #[arg(long, value_name = "A,B", conflicts_with = "listed")]
+    columns: Vec<Names>,
     /// What to call the index; a view needs this [default: its kind and columns]
     #[arg(long, value_name = "INDEX")]
     name: Option<String>,
@@ -75,7 +76,8 @@ impl Index {
         let repository = context.open()?;
         match self {
             Index::Add(Add { dataset, kind, listed, columns, name, filter }) => {
-                let definition = Definition { kind, columns: [listed, columns].concat(), filter };
+                let definition =
+                    Definition { kind, columns: Names::joined([listed, columns].concat()), filter };
                 let added = repository.add_index(&dataset, name.as_deref(), definition)?;
                 context
                     .report(&added, |lines, added| index_lines(lines, std::slice::from_ref(added)))

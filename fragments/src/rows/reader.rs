@@ -1,11 +1,11 @@
 //! Reads a file as batches of canonical rows.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use cullet_store::parallel::{self, Stopped, Turn};
 
 use super::chunks::{Chunks, Wait};
-use super::csv::doubts::ALL_QUOTED;
+use super::csv::doubts::Watch;
 use super::error::Fault;
 use super::input::{Buffer, Source};
 
@@ -22,6 +22,7 @@ pub struct RowReader<'a> {
     syntax: Syntax,
     chunks: Chunks<'a>,
     notes: ReadNotes,
+    watch: Watch,
     /// The buffers of [`RowReader::next_ready`], and the error that follows its last rows.
     ready: Buffers,
     fault: Option<Fault>,
@@ -48,7 +49,7 @@ impl<'a> RowReader<'a> {
         let format = open::choose_format(&input, options, target);
         let name = input.name;
         let mut chunks = Chunks::new(Source::new(input.stream, input.size));
-        let (mut notes, ready) = Default::default();
+        let (mut notes, watch, ready) = Default::default();
         let mut typed = Vec::new();
         let opened = format.and_then(|format| match (format, input.parquet) {
             (Format::Parquet, Some(decoder)) => {
@@ -61,7 +62,18 @@ impl<'a> RowReader<'a> {
         });
         let (layout, syntax) = opened.map_err(|fault| fault.of(&name))?;
 
-        Ok(Self { name, layout, typed, syntax, chunks, notes, ready, fault: None, is_done: false })
+        Ok(Self {
+            name,
+            layout,
+            typed,
+            syntax,
+            chunks,
+            notes,
+            watch,
+            ready,
+            fault: None,
+            is_done: false,
+        })
     }
 
     /// What errors call the input.
@@ -100,10 +112,10 @@ impl<'a> RowReader<'a> {
         self,
         each: impl Fn(&Batch<'_>, &mut Turn<'_>) -> Result<(), E> + Sync,
     ) -> Result<ReadNotes, E> {
-        let Self { name, syntax, mut chunks, mut notes, fault, .. } = self;
+        let Self { name, syntax, mut chunks, mut notes, watch, fault, .. } = self;
         let refuse = |fault: Fault| E::from(fault.of(&name));
         fault.map_or(Ok(()), |fault| Err(refuse(fault)))?;
-        let (skipped, is_doubtful) = (AtomicU64::new(0), AtomicBool::new(false));
+        let skipped = AtomicU64::new(0);
         parallel::run(
             |buffers: &mut Buffers| {
                 chunks.next(&syntax, Wait::ForFullChunk, &mut buffers.chunk).map_err(refuse)
@@ -112,9 +124,7 @@ impl<'a> RowReader<'a> {
                 let converted = syntax.convert(buffers.chunk.bytes(), line, &mut buffers.rows);
                 skipped.fetch_add(converted.skipped, Ordering::Relaxed);
                 let batch = buffers.batch(&syntax, line, &converted);
-                if !is_doubtful.load(Ordering::Relaxed) && batch.has_doubtful_strings() {
-                    is_doubtful.store(true, Ordering::Relaxed);
-                }
+                batch.show_to(&watch);
                 if !batch.bytes.is_empty() {
                     each(&batch, turn)?;
                 }
@@ -122,7 +132,7 @@ impl<'a> RowReader<'a> {
             },
         )?;
         notes.empty_rows += skipped.into_inner();
-        notes.remarks.extend(is_doubtful.into_inner().then_some(ALL_QUOTED));
+        notes.remarks.extend(watch.doubts());
         Ok(notes)
     }
 
@@ -137,17 +147,17 @@ impl<'a> RowReader<'a> {
             let Buffers { chunk, rows } = &mut self.ready;
             match self.chunks.next(&self.syntax, Wait::ForOneRecord, chunk) {
                 Err(fault) => self.fault = Some(fault),
-                Ok(None) => self.is_done = true,
+                Ok(None) => {
+                    self.is_done = true;
+                    self.notes.remarks.extend(std::mem::take(&mut self.watch).doubts());
+                }
                 Ok(Some(line)) => {
                     let mut converted = self.syntax.convert(chunk.bytes(), line, rows);
                     self.notes.empty_rows += converted.skipped;
                     self.fault = converted.fault.take();
                     if !rows.ends.is_empty() || matches!(self.syntax, Syntax::Bytes) {
                         let batch = self.ready.batch(&self.syntax, line, &converted);
-                        if !self.notes.remarks.contains(&ALL_QUOTED) && batch.has_doubtful_strings()
-                        {
-                            self.notes.remarks.push(ALL_QUOTED);
-                        }
+                        batch.show_to(&self.watch);
                         return Ok(Some(batch));
                     }
                 }
@@ -186,8 +196,10 @@ pub struct Batch<'b> {
 }
 
 impl Batch<'_> {
-    fn has_doubtful_strings(&self) -> bool {
-        matches!(self.syntax, Syntax::Csv(dialect) if dialect.has_doubtful_strings(self.bytes))
+    fn show_to(&self, watch: &Watch) {
+        if let Syntax::Csv(dialect) = self.syntax {
+            watch.see(dialect, self.bytes, self.ends, self.line);
+        }
     }
 
     /// The rows, one after another.

@@ -101,7 +101,7 @@ impl Table<'_> {
         }
         let names = self.names(reading).map_err(at_header)?;
         if !options.exact && !options.no_header {
-            notes.remarks.extend(reading.doubts(self.target.is_none()));
+            notes.remarks.extend(sample.doubts(reading, self.target.is_none()));
         }
 
         let drops_unnamed = !options.exact && self.given_names().is_none();

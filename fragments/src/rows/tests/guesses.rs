@@ -158,3 +158,21 @@ fn an_accent_matches_whether_or_not_it_is_composed() {
     csv("Cafe\u{301},n\ne\u{301},1\n").onto(table("café,n")).gives("café,n\ne\u{301},1\n");
     csv("café\n1\n").onto(table("cafe\u{301}")).gives("cafe\u{301}\n1\n");
 }
+
+#[test]
+fn totals_units_and_a_title_above_one_column_are_stored_but_pointed_out() {
+    for (text, doubt) in [
+        ("town,mm\nOslo,1\nBonn,2\nTotal,3\n", Some("looks like a total")),
+        ("town,mm\nTotal,3\nOslo,1\nBonn,2\n", None),
+        ("town,rain\n,mm\nOslo,1\nBonn,2\n", Some("row of units")),
+        ("id,rain\n1,NA\n2,1\n3,2\n", None),
+        ("Staff list\n\nname\nAnn\n", Some("looks like a title")),
+        ("# Exported: today\nname\nAnn\n", Some("looks like a title")),
+        ("Full name\nAnn\n\nBob\n", None),
+    ] {
+        let messages = csv(text).gives(text).messages();
+        assert_eq!(messages.len(), usize::from(doubt.is_some()), "{messages:?}");
+        assert!(messages.iter().zip(doubt).all(|(message, doubt)| message.contains(doubt)));
+        assert!(csv(text).exact().gives(text).messages().is_empty());
+    }
+}

@@ -68,6 +68,7 @@ fn a_choice_of_sheets_is_left_to_the_user() {
     both.clone().with(|it| it.sheet = Some("sheet2".into())).onto(table("b,a")).gives("b,a\nx,1\n");
     both.with(|it| it.sheet = Some("Data".into())).is_refused(&["no sheet \"Data\""]);
     file("book.xlsx", "a,b\n").is_refused(&["not a readable xlsx"]);
+    file("book.xlsx", "").is_refused(&["the file is empty"]);
 }
 
 #[test]

@@ -41,6 +41,9 @@ pub(in crate::rows) fn open(
     options: &ReadOptions,
     folder: Option<&Path>,
 ) -> Result<(), Fault> {
+    if source.bytes().is_empty() && source.ended {
+        return Err(Fault::other("the file is empty; check how it was made"));
+    }
     // A zip archive's directory is at its end, so all of it must have arrived.
     let mut file = spool(folder);
     source
