@@ -11,9 +11,9 @@ use cullet_store::{Options, Store};
 
 use crate::support::{csv, export, keyed, plain, seeds};
 
-type Step = fn(&Repository) -> Result<()>;
+pub type Step = fn(&Repository) -> Result<()>;
 
-fn open(disk: Arc<SimulatedDisk>) -> Result<Repository> {
+pub fn open(disk: Arc<SimulatedDisk>) -> Result<Repository> {
     Ok(Store::open_on(disk, sim::path())?.into())
 }
 
@@ -33,7 +33,7 @@ fn contents(repository: &Repository) -> Vec<(String, u64, Vec<u8>)> {
 }
 
 /// A store that `steps` have been applied to, with all of it on disk.
-fn prepared(seed: u64, steps: &[Step]) -> Arc<SimulatedDisk> {
+pub fn prepared(seed: u64, steps: &[Step]) -> Arc<SimulatedDisk> {
     let disk = SimulatedDisk::new(seed);
     let repository =
         Repository::from(Store::init_on(disk.clone(), sim::path(), Options::default()).unwrap());

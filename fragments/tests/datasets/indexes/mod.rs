@@ -1,5 +1,6 @@
 //! Named indexes, with a toy indexer in place of the real kinds.
 
+mod disks;
 mod keeping;
 mod lifetime;
 mod scans;
