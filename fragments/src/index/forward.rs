@@ -7,6 +7,7 @@ use cullet_store::{Cid, Stage};
 
 use super::definition::STATISTICS;
 use super::indexer::{Job, guarded, unsupported};
+use super::pace::Pace;
 use super::parts::{Parts, write_parts};
 use super::section::sections;
 use super::sorted::write_runs;
@@ -84,7 +85,7 @@ impl State {
     }
 
     /// Brings one index up to this state's version. False as for [`State::replace_index`].
-    fn advance(&self, name: &str, notices: &mut Vec<String>) -> Result<bool> {
+    fn advance(&self, name: &str, pace: Pace, notices: &mut Vec<String>) -> Result<bool> {
         let (io, table) = (self.io(), &self.view.table);
         let Some(cid) = self.named.get(name) else { return Ok(true) };
         let old = Stored::load(io, cid)?;
@@ -96,6 +97,9 @@ impl State {
             // The next query sees to statistics.
             let kind = definition.kind;
             return if kind == Kind::Statistics { Ok(true) } else { Err(unsupported(kind)) };
+        }
+        if !pace.allows(self, &old)? {
+            return Ok(true);
         }
         let is_altered = !old.fits(table)?;
         if is_altered && let Some(base) = old.base(io, &self.view)? {
@@ -116,32 +120,47 @@ impl Repository {
     /// Brings the named indexes of `entry`, the dataset `dataset`, up to its latest version. It
     /// cannot fail: what goes wrong is a notice, and leaves that index behind.
     pub(crate) fn bring_indexes_forward(&self, dataset: &str, entry: &Entry) -> Vec<String> {
+        self.advance_all(dataset, entry, Pace::Unhurried)
+    }
+
+    /// The same for a write that has just compacted `bytes`, as far as that is worth its wait.
+    /// Statistics alone are left to the next query, so that a query never slows later writes.
+    pub(crate) fn index_after_write(
+        &self,
+        dataset: &str,
+        entry: &Entry,
+        bytes: u64,
+    ) -> Vec<String> {
+        if entry.head.named.keys().all(|name| name == STATISTICS) {
+            return Vec::new();
+        }
+        self.advance_all(dataset, entry, Pace::AfterWrite(bytes))
+    }
+
+    fn advance_all(&self, dataset: &str, entry: &Entry, pace: Pace) -> Vec<String> {
         let mut names: Vec<_> = entry.head.named.keys().collect();
         // The settings of the others may rest on the statistics.
         names.sort_by_key(|name| *name != STATISTICS);
         let mut notices = Vec::new();
         for name in names {
-            if let Err(error) = self.advance(dataset, name, &mut notices) {
+            if let Err(error) = self.advance(dataset, name, pace, &mut notices) {
                 notices.push(format!("the index {name:?} was not brought forward: {error}"));
             }
         }
         notices
     }
 
-    /// For a compaction that a small write has to wait for. Statistics alone are left to the next
-    /// query, so that having been queried does not slow a dataset's writes.
-    pub(crate) fn bring_added_indexes_forward(&self, dataset: &str, entry: &Entry) -> Vec<String> {
-        if entry.head.named.keys().all(|name| name == STATISTICS) {
-            return Vec::new();
-        }
-        self.bring_indexes_forward(dataset, entry)
-    }
-
-    fn advance(&self, dataset: &str, name: &str, notices: &mut Vec<String>) -> Result<()> {
+    fn advance(
+        &self,
+        dataset: &str,
+        name: &str,
+        pace: Pace,
+        notices: &mut Vec<String>,
+    ) -> Result<()> {
         // Each further round follows a commit of this index by someone else.
         loop {
             let state = self.head_state(dataset)?;
-            match state.advance(name, notices) {
+            match state.advance(name, pace, notices) {
                 Ok(true) => return Ok(()),
                 Err(error) if state.with_newer_indexes(&error).is_none() => return Err(error),
                 _ => {}

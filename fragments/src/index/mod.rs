@@ -14,6 +14,7 @@ pub(crate) mod forgeries;
 mod forward;
 mod indexer;
 mod manage;
+mod pace;
 mod parts;
 mod plan;
 mod section;

@@ -31,18 +31,13 @@ impl Repository {
     }
 
     /// For a writer: when several threads find a dataset due, one compacts and the rest go on.
-    pub(super) fn compact_unless_under_way(
-        &self,
-        name: &str,
-    ) -> Result<Option<(Entry, Vec<String>)>> {
+    pub(super) fn compact_unless_under_way(&self, name: &str) -> Result<Option<Outcome<bool>>> {
         if !self.shared.compacting.lock().insert(name.to_owned()) {
             return Ok(None);
         }
         let outcome = self.compact_while(name, Entry::is_due);
         self.shared.compacting.lock().remove(name);
-        let Outcome { entry, committed, .. } = outcome?;
-        let notices = committed.then(|| self.bring_added_indexes_forward(name, &entry));
-        Ok(Some((entry, notices.unwrap_or_default())))
+        outcome.map(Some)
     }
 
     fn compact_while(

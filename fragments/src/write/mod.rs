@@ -175,22 +175,26 @@ impl Repository {
         let Outcome { value: changes, entry, committed, made_version } = outcome;
         let mut written =
             Written { status: (&entry.view).into(), changes, committed, notices: notes.messages() };
+        if made_version {
+            written.notices.extend(self.bring_indexes_forward(name, &entry));
+        }
         if committed && self.compacts_on_write && entry.is_due() {
             // The write is durable whatever happens here, so a failure is only a notice.
             match self.compact_unless_under_way(name) {
-                Ok(Some((after, notices))) => {
+                Ok(Some(Outcome { entry: after, committed, .. })) => {
                     if after.view.tally() == entry.view.tally() {
                         written.status = (&after.view).into();
                     }
-                    written.notices.extend(notices);
+                    if committed {
+                        let bytes = entry.view.pending_bytes();
+                        written.notices.extend(self.index_after_write(name, &after, bytes));
+                    }
                 }
                 Ok(None) => {}
                 Err(error) => written
                     .notices
                     .push(format!("the rows are stored, but compaction failed: {error}")),
             }
-        } else if made_version {
-            written.notices.extend(self.bring_indexes_forward(name, &entry));
         }
         written
     }

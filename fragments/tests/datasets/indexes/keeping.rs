@@ -59,10 +59,10 @@ fn a_sorted_index_reads_only_the_rows_or_leaves_that_changed() {
 fn a_failing_indexer_leaves_an_index_behind_and_the_write_whole() {
     for fault in [FAILS, PANICS] {
         let (store, toy) = indexed(2_500);
-        store.set_policy("d", |policy| policy.fragments = 1).unwrap();
         toy.fault.store(fault, Relaxed);
         for id in [2_499, 2_500] {
-            let written = store.upsert("d", csv(&rows([id], 1)), &plain()).unwrap();
+            store.upsert("d", csv(&rows([id], 1)), &plain()).unwrap();
+            let written = store.compact("d").unwrap();
             assert_eq!((written.status.fragments, written.notices.len()), (0, 3));
             assert!(written.notices[1].starts_with("the index \"column\" was not brought forward"));
         }
@@ -97,6 +97,25 @@ fn statistics_alone_do_not_slow_a_write_that_compacts() {
     toy.work();
     assert_eq!(store.append("d", csv(&rows([50], 0)), &plain()).unwrap().status.fragments, 0);
     assert_eq!((toy.work(), conditions(&store)), (0, vec![Partial]));
+}
+
+#[test]
+fn a_write_that_compacts_waits_only_for_indexing_in_proportion_to_it() {
+    let (store, toy) = indexed(50);
+    store.set_policy("d", |policy| policy.fragments = 1).unwrap();
+    toy.fault.store(FAILS, Relaxed);
+    assert_eq!(store.append("d", csv(&rows([50], 0)), &plain()).unwrap().notices.len(), 3);
+    toy.fault.store(0, Relaxed);
+    for ids in [51..52, 52..36_000] {
+        store.append("d", csv(&rows(ids, 0)), &plain()).unwrap();
+        assert_eq!(conditions(&store), [Current; 3]);
+    }
+    let scattered = store.upsert("d", csv(&rows((0..36).map(|n| n * 1_000 + 999), 1)), &plain());
+    let notices = scattered.unwrap().notices;
+    assert!(notices.len() == 1 && notices[0].ends_with("run `cullet compact`"), "{notices:?}");
+    assert_eq!(conditions(&store)[..2], [Partial, Current]);
+    store.compact("d").unwrap();
+    assert_eq!(conditions(&store), [Current; 3]);
 }
 
 #[test]
@@ -155,14 +174,14 @@ fn a_bad_definition_changes_nothing() {
 
 #[test]
 fn racing_writers_indexers_and_collections_leave_every_index_current() {
-    let (store, toy) = indexed(200);
+    let (store, toy) = indexed(100);
     store.set_policy("d", |policy| policy.fragments = 2).unwrap();
     std::thread::scope(|scope| {
         for thread in 1..=3 {
             let handle = store.another_handle().with_indexers(toy.indexers());
             scope.spawn(move || {
                 for id in thread * 1_000..thread * 1_000 + 8 {
-                    let written = handle.upsert("d", csv(&rows([id, id % 200], id)), &plain());
+                    let written = handle.upsert("d", csv(&rows([id, id % 100], id)), &plain());
                     assert_eq!(written.unwrap().notices, [""; 0]);
                 }
                 handle
