@@ -67,5 +67,27 @@ def fragmented_delta(bench: Bench) -> Path:
     return bench.cached(f"{base.name}-appended", build)
 
 
+def duckdb_parquet(bench: Bench) -> Path:
+    """The reference table as DuckDB writes it, kept between runs."""
+    source = bench.data()
+
+    def build(target: Path) -> None:
+        figures = json.loads(run(_peer(bench, "duck", "to_parquet", source, target)))
+        expect(figures["rows"], bench.rows, "the number of rows that DuckDB wrote")
+
+    return bench.cached(f"duck-{bench.tools.peer_versions}-{source.stem}.parquet", build)
+
+
+def query(bench: Bench, file: Path, *arguments: Argument) -> Figures:
+    """DuckDB's own timing of a query on a CSV or Parquet file."""
+    settle(file)
+    figures: Figures = json.loads(run(_peer(bench, "duck", "query", file, *arguments)))
+    return figures
+
+
 def _command(bench: Bench, peer: str, operation: str, folder: Path, *rest: Argument) -> Command:
-    return [bench.tools.python, "-m", "peers", peer, operation, folder / "table", *rest]
+    return _peer(bench, peer, operation, folder / "table", *rest)
+
+
+def _peer(bench: Bench, *arguments: Argument) -> Command:
+    return [bench.tools.python, "-m", "peers", *arguments]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from harness.bench import Bench
 from harness.lines import Line
-from harness.rows import appends, bulk, changes, provenance, reads, scale, server
+from harness.rows import appends, bulk, changes, provenance, queries, reads, scale, server
 
 ROWS: dict[str, Callable[[Bench], Iterator[Line]]] = {
     "P1": bulk.create,
@@ -21,17 +21,20 @@ ROWS: dict[str, Callable[[Bench], Iterator[Line]]] = {
     "P12": bulk.archives,
     "P13": server.get_blocks,
     "P14": server.put_blocks,
+    "P15": queries.on_rows,
+    "P16": queries.on_columns,
     "P18": appends.small_commands,
     "keyed": appends.with_a_key,
     "upsert": changes.upsert_and_diff,
     "proofs": provenance.proofs,
     "history": provenance.long_history,
+    "indexes": queries.indexes,
     "shapes": scale.shapes,
     "growth": scale.growth,
 }
 
 TOOLS = {
-    "python": ["P1", "P3", "P4", "P5", "P6", "P7", "P8", "P9", "P10", "shapes"],
+    "python": ["P1", "P3", "P4", "P5", "P6", "P7", "P8", "P9", "P10", "P15", "P16", "shapes"],
     "kubo": ["P1", "P10", "P11", "P12", "P13", "P14"],
     "wrk": ["P4", "P13", "P14"],
     "strace": ["P3"],
