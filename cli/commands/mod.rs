@@ -10,6 +10,7 @@ mod look;
 mod manage;
 mod private;
 mod provenance;
+mod search;
 mod serve;
 mod sql;
 mod upkeep;
@@ -42,6 +43,8 @@ pub enum Command {
     Export(export::Export),
     /// Query datasets with SQL
     Sql(sql::Sql),
+    /// Find rows by their words, best first
+    Search(search::Search),
     /// List the datasets
     List(look::List),
     /// Describe a state
@@ -115,6 +118,7 @@ impl Command {
             Command::Get(command) => command.run(context),
             Command::Export(command) => command.run(context),
             Command::Sql(command) => command.run(context),
+            Command::Search(command) => command.run(context),
             Command::List(command) => command.run(context),
             Command::Show(command) => command.run(context),
             Command::Log(command) => command.run(context),

@@ -4,6 +4,10 @@
 //! others through. Without the `parquet` feature, Parquet is refused. `docs/parquet.md` gives the
 //! rules.
 
+#[cfg(feature = "sql")]
+mod indexes;
+#[cfg(feature = "parquet")]
+mod panics;
 #[cfg(feature = "parquet")]
 mod parquet;
 #[cfg(feature = "sql")]
@@ -17,6 +21,8 @@ use cullet_fragments::index::Indexers;
 use cullet_fragments::rows::{Format, Input};
 use cullet_fragments::{Result, State};
 
+#[cfg(feature = "sql")]
+pub use indexes::{Hits, SearchOptions, search};
 pub use terminal::tame;
 
 /// What to tell someone who asks for SQL from a build without it.
@@ -26,7 +32,7 @@ pub const NO_SQL: &str = "this build has no SQL; build Cullet with its default f
 pub fn indexers() -> Indexers {
     let indexers = Indexers::default();
     #[cfg(feature = "sql")]
-    let indexers = indexers.with(
+    let indexers = indexes::register(indexers).with(
         cullet_fragments::index::Kind::Statistics,
         sql::statistics::StatisticsIndexer::default(),
     );

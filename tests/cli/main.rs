@@ -14,6 +14,8 @@ mod provenance;
 mod races;
 mod reading;
 #[cfg(feature = "sql")]
+mod search;
+#[cfg(feature = "sql")]
 mod sql;
 mod stores;
 #[path = "../support/mod.rs"]

@@ -9,5 +9,7 @@ mod job;
 mod limits;
 mod provenance;
 #[cfg(feature = "sql")]
+mod search;
+#[cfg(feature = "sql")]
 mod sql;
 mod support;

@@ -133,7 +133,7 @@ pub(super) fn quoted(text: &str) -> String {
 }
 
 /// The first few of a user's names, each as [`quoted`] shows it.
-pub(super) fn listed(names: &[impl AsRef<str>]) -> String {
+pub fn listed(names: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 12;
     let shown: Vec<_> = names.iter().take(SHOWN).map(|name| quoted(name.as_ref())).collect();
     match names.len().saturating_sub(SHOWN) {

@@ -32,7 +32,7 @@ mod xlsx;
 pub use cells::Cell;
 pub use csv::Names;
 pub use decode::document_text;
-pub use error::{ConvertError, InputError, NotCanonical};
+pub use error::{ConvertError, InputError, NotCanonical, listed};
 pub use format::{Format, RowFormat};
 pub use identity::{KeyReader, RowForm};
 pub use input::Input;

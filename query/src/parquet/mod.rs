@@ -1,6 +1,6 @@
 //! Parquet files as tables of exact text, and back.
 
-mod read;
+pub(crate) mod read;
 pub(crate) mod spelling;
 pub(crate) mod types;
 pub(crate) mod write;

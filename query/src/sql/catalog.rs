@@ -12,6 +12,7 @@ use super::names::Spellings;
 use super::statistics::Origin;
 use super::table::Table;
 use super::{Bindings, Options};
+use crate::indexes::view;
 
 /// The states and tables of one query.
 pub(crate) struct Catalog {
@@ -35,17 +36,42 @@ impl Catalog {
 
     /// The table that a query calls `name`. It blocks, and may make the statistics.
     pub fn open(&mut self, name: &str) -> Result<Arc<dyn TableProvider>> {
-        let state = self.state(name)?;
+        let state = match self.state(name) {
+            Err(missing @ (Error::NotFound(_) | Error::Refused(_))) => {
+                return self.view(name)?.ok_or(missing);
+            }
+            state => state?,
+        };
+        Ok(Arc::new(self.table(name, state, self.needs_types)?))
+    }
+
+    /// The view that `name` is, as `REF.VIEW`. Both may have dots of their own.
+    fn view(&mut self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        for (dot, _) in name.rmatch_indices('.') {
+            let Ok(state) = self.state(&name[..dot]) else { continue };
+            let Some(view) = view::named(&state, &name[dot + 1..])? else { continue };
+            if self.options.deterministic || self.options.only_bound {
+                return Err(Error::Refused(format!(
+                    "{} is a view, which could be dropped or redefined; spell out its condition",
+                    quoted(name)
+                )));
+            }
+            return view::as_table(self.table(name, state, true)?, &view).map(Some);
+        }
+        Ok(None)
+    }
+
+    fn table(&self, name: &str, state: State, needs_types: bool) -> Result<Table> {
         if state.layout().format == RowFormat::Bytes {
             let name = quoted(name);
             return Err(Error::Refused(format!("{name} holds opaque bytes, so it has no rows")));
         }
         let Options { only_bound, deterministic, without_indexes, .. } = self.options;
         let origin = if only_bound || without_indexes { Origin::Rows } else { Origin::Index };
-        let mut table = Table::new(state, self.needs_types.then_some(origin), &self.cancel)?;
+        let mut table = Table::new(state, needs_types.then_some(origin), &self.cancel)?;
         table.uses_indexes = !(only_bound || without_indexes || deterministic);
         table.has_even_batches = deterministic;
-        Ok(Arc::new(table))
+        Ok(table)
     }
 
     /// The state that `reference` names, in its own case or else in the only one that exists.

@@ -21,7 +21,7 @@ pub(crate) mod catalog;
 mod engine;
 pub(crate) mod error;
 mod limits;
-mod names;
+pub(crate) mod names;
 mod order;
 mod output;
 mod overflow;

@@ -66,7 +66,7 @@ fn alias_of(table: &mut TableFactor) -> Option<&mut TableAlias> {
 
 /// The names in one statement.
 #[derive(Default)]
-pub(super) struct Names {
+pub(crate) struct Names {
     /// The parts of `WITH` clauses.
     parts: Spellings,
     /// What may stand before the dot in a column's name, and the tables that each stands for.

@@ -24,6 +24,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use tokio::runtime::Handle;
 
 use super::error::external;
+use crate::indexes::conformed;
 
 /// Some consecutive rows of a table, which can be read alone on any thread.
 pub(crate) trait Source: Send + Sync + Debug {
@@ -36,6 +37,16 @@ pub(crate) trait Source: Send + Sync + Debug {
 
     /// It blocks, and should take some milliseconds.
     fn read(&self) -> cullet_fragments::Result<Vec<RecordBatch>>;
+
+    /// Whether it is likely to hold this column as codes into a dictionary of texts.
+    fn has_codes(&self, _column: usize) -> bool {
+        false
+    }
+
+    /// As `read`, with codes for the columns of which `schema` asks them.
+    fn read_as(&self, schema: &SchemaRef) -> cullet_fragments::Result<Vec<RecordBatch>> {
+        self.read()?.iter().map(|batch| conformed(schema, batch.columns())).collect()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -82,6 +93,13 @@ impl ScanExec {
             }
         }
         self
+    }
+
+    /// With its sources dealt out to so many streams, of which some may get none.
+    pub fn in_streams(self, streams: usize) -> ScanExec {
+        let partitioning = Partitioning::UnknownPartitioning(streams);
+        let properties = PlanProperties::clone(&self.properties).with_partitioning(partitioning);
+        ScanExec { properties: properties.into(), ..self }
     }
 
     fn streams(&self) -> usize {
@@ -135,10 +153,7 @@ impl ExecutionPlan for ScanExec {
         _: &ConfigOptions,
     ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
         let streams = wanted.min(self.sources.len());
-        let partitioning = Partitioning::UnknownPartitioning(streams);
-        let properties = PlanProperties::clone(&self.properties).with_partitioning(partitioning);
-        Ok((streams > 1)
-            .then(|| Arc::new(ScanExec { properties: properties.into(), ..self.clone() }) as _))
+        Ok((streams > 1).then(|| Arc::new(self.clone().in_streams(streams)) as _))
     }
 
     fn statistics_from_inputs(

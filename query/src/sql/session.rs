@@ -10,6 +10,7 @@ use datafusion::prelude::SessionConfig;
 
 use super::order::KeepOrder;
 use super::overflow::{CheckArithmetic, checked_sum};
+use crate::indexes::{AggregateCodes, PushDownTop};
 
 /// A session with no tables yet. It has no file format and no table factory.
 pub(crate) fn new(environment: Arc<RuntimeEnv>) -> Result<SessionState> {
@@ -24,6 +25,7 @@ pub(crate) fn new(environment: Arc<RuntimeEnv>) -> Result<SessionState> {
     aggregates.push(checked_sum());
     let mut physical_rules = PhysicalOptimizer::new().rules;
     physical_rules.insert(0, Arc::new(KeepOrder));
+    physical_rules.push(Arc::new(AggregateCodes));
     let mut session = SessionStateBuilder::new()
         .with_session_id(String::new())
         .with_config(config)
@@ -34,6 +36,7 @@ pub(crate) fn new(environment: Arc<RuntimeEnv>) -> Result<SessionState> {
         .with_window_functions(Defaults::default_window_functions())
         .with_table_function_list(Defaults::default_table_functions())
         .with_analyzer_rule(Arc::new(CheckArithmetic))
+        .with_optimizer_rule(Arc::new(PushDownTop))
         .with_physical_optimizer_rules(physical_rules)
         .build();
     datafusion_functions_json::register_all(&mut session)?;

@@ -81,7 +81,7 @@ fn refused<T>(reason: impl Into<String>) -> Result<T, SqlError> {
 }
 
 /// The one statement in `sql`.
-pub(super) fn parse(sql: &str) -> Result<Statement, SqlError> {
+pub(crate) fn parse(sql: &str) -> Result<Statement, SqlError> {
     if sql.len() > MAX_QUERY_BYTES {
         let limit = MAX_QUERY_BYTES >> 10;
         return refused(format!("the query is over the limit of {limit} KiB; join to a dataset"));
@@ -105,14 +105,14 @@ pub(super) fn parse(sql: &str) -> Result<Statement, SqlError> {
     }
 }
 
-pub(super) fn read_only() -> SqlError {
+pub(crate) fn read_only() -> SqlError {
     let reason = "SQL only reads datasets: use SELECT, EXPLAIN or DESCRIBE; `cullet list` names \
                   them, and `cullet derive` keeps a result as one";
     SqlError::Query(reason.to_owned())
 }
 
 /// The part of `statement` that reads, if it does nothing else.
-pub(super) fn reading(statement: &mut Statement) -> Result<&mut ast::Statement, SqlError> {
+pub(crate) fn reading(statement: &mut Statement) -> Result<&mut ast::Statement, SqlError> {
     let inner = match statement {
         Statement::Explain(explain) => return reading(&mut explain.statement),
         Statement::Statement(inner) => &mut **inner,
@@ -133,7 +133,7 @@ pub(super) fn reading(statement: &mut Statement) -> Result<&mut ast::Statement, 
 }
 
 /// Refuses what can give another answer on the same rows.
-pub(super) fn require_repeatable(
+pub(crate) fn require_repeatable(
     statement: &Statement,
     session: &SessionState,
 ) -> Result<(), SqlError> {
@@ -156,7 +156,7 @@ pub(super) fn require_repeatable(
 }
 
 /// Makes a decimal of each number that DataFusion would round to a float, as a column of it is.
-pub(super) fn keep_digits(statement: &mut ast::Statement) {
+pub(crate) fn keep_digits(statement: &mut ast::Statement) {
     let _ = visit_expressions_mut(statement, |expr| {
         if let Expr::Value(literal) = expr
             && let Value::Number(number, _) = &literal.value

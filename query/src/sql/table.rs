@@ -18,10 +18,12 @@ use super::error::external;
 use super::scan::{ScanExec, Source};
 use super::statistics::{Origin, Statistics};
 use super::{SqlColumn, SqlType, Types};
+use crate::indexes::{Request, Route, Top};
 
 /// Long rows are cut into batches of about this many bytes.
 pub(super) const BATCH_BYTES: usize = 16 << 20;
 
+#[derive(Clone)]
 pub(crate) struct Table {
     pub state: State,
     pub types: Types,
@@ -29,7 +31,9 @@ pub(crate) struct Table {
     pub uses_indexes: bool,
     /// Batches have the session's size, however the rows are stored.
     pub has_even_batches: bool,
-    statistics: Option<Statistics>,
+    /// Which rows come first in the order that the query wants, if it wants only those.
+    pub top: Option<Top>,
+    statistics: Option<Arc<Statistics>>,
 }
 
 impl Table {
@@ -41,7 +45,15 @@ impl Table {
             Types::new(state.layout(), state.layout().columns.iter().map(text).collect())
         };
         let types = statistics.as_ref().map_or_else(untyped, |known| known.types.clone());
-        Ok(Table { state, types, uses_indexes: true, has_even_batches: false, statistics })
+        let statistics = statistics.map(Arc::new);
+        Ok(Table {
+            state,
+            types,
+            uses_indexes: true,
+            has_even_batches: false,
+            top: None,
+            statistics,
+        })
     }
 
     /// The stretches in which a row may pass `filters`, in row order, and a note for `EXPLAIN`.
@@ -105,10 +117,11 @@ impl TableProvider for Table {
         let projection: Arc<[usize]> = projection.map_or_else(all, |some| some.as_slice().into());
         let schema = Arc::new(self.schema().project(&projection)?);
         let (stretches, skipped) = self.stretches(session, filters).map_err(external)?;
-        let sources = stretches.into_iter().map(|it| self.rows_of(it, &projection)).collect();
-        let note = format!("{}{skipped}", self.state.name().unwrap_or("a state"));
-        let mut scan =
-            ScanExec::new(schema, sources, note).up_to(limit.filter(|_| filters.is_empty()));
+        let limit = limit.filter(|_| filters.is_empty());
+        let request = Request { table: self, session, projection: &projection, filters, limit };
+        let Route { sources, note, .. } = request.route(stretches).map_err(external)?;
+        let note = format!("{}{skipped}{note}", self.state.name().unwrap_or("a state"));
+        let mut scan = ScanExec::new(schema, sources, note).up_to(limit);
         scan.is_counted = self.uses_indexes;
         scan.has_even_batches = self.has_even_batches;
         Ok(Arc::new(scan))

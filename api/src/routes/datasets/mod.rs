@@ -7,6 +7,8 @@ mod private;
 mod provenance;
 mod reports;
 mod rows;
+#[cfg(feature = "sql")]
+mod search;
 mod write;
 
 use axum::http::header::{CACHE_CONTROL, ETAG};
@@ -28,6 +30,8 @@ pub(super) fn add_to(table: &mut Table) {
     private::add_to(table);
     provenance::add_to(table);
     rows::add_to(table);
+    #[cfg(feature = "sql")]
+    search::add_to(table);
     write::add_to(table);
 }
 

@@ -1,15 +1,14 @@
 //! Why a file is refused, even when the `parquet` crate says so by panicking.
 
-use std::cell::Cell;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
 use std::{fmt, io};
 
 use cullet_fragments::rows::InputError;
 use cullet_fragments::schema::quoted;
 use parquet::errors::ParquetError;
 
-pub(super) enum Fault {
+use crate::panics::unless_it_panics;
+
+pub(crate) enum Fault {
     /// `row` counts from 1.
     Refused {
         row: Option<u64>,
@@ -61,28 +60,12 @@ impl From<ParquetError> for Fault {
 }
 
 /// Calls the file damaged unless the claim `holds`.
-pub(super) fn require(holds: bool, detail: &str) -> Result<(), Fault> {
+pub(crate) fn require(holds: bool, detail: &str) -> Result<(), Fault> {
     if holds { Ok(()) } else { Err(Fault::damaged(detail)) }
 }
 
-thread_local! {
-    static IS_CONTAINED: Cell<bool> = const { Cell::new(false) };
-}
-
 /// Runs `decode`, and turns a panic in it into a refusal that prints nothing.
-pub(super) fn contained<T>(decode: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let usual = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if !IS_CONTAINED.get() {
-                usual(panic);
-            }
-        }));
-    });
-    IS_CONTAINED.set(true);
-    // What a panic leaves half changed is not used again, since the refusal ends the read.
-    let result = panic::catch_unwind(AssertUnwindSafe(decode));
-    IS_CONTAINED.set(false);
-    result.unwrap_or_else(|_| Err(Fault::damaged("its parts contradict each other")))
+pub(crate) fn contained<T>(decode: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+    unless_it_panics(decode)
+        .unwrap_or_else(|| Err(Fault::damaged("its parts contradict each other")))
 }

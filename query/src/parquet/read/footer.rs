@@ -1,7 +1,5 @@
 //! Reads a file's metadata, once it is known to be flat and of a sane size.
 
-use std::fs::File;
-
 use cullet_fragments::rows::MAX_COLUMNS;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::ChunkReader;
@@ -26,9 +24,9 @@ pub(super) fn nested(column: &str) -> Fault {
     Fault::refused(Some(column), cause)
 }
 
-pub(super) fn read(file: &File) -> Result<ParquetMetaData, Fault> {
+pub(crate) fn read(file: &impl ChunkReader) -> Result<ParquetMetaData, Fault> {
     const NO_END: &str = "it does not end as Parquet does";
-    let size = file.metadata()?.len();
+    let size = file.len();
     require(size >= 12, NO_END)?;
     let [a, b, c, d, b'P', b'A', b'R', b'1'] = file.get_bytes(size - 8, 8)?[..] else {
         return Err(Fault::damaged(NO_END));

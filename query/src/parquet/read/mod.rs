@@ -4,10 +4,10 @@
 //! an old-style timestamp that does not fit 64 bits.
 
 mod column;
-mod fault;
-mod footer;
+pub(crate) mod fault;
+pub(crate) mod footer;
 mod meaning;
-mod pages;
+pub(crate) mod pages;
 mod thrift;
 
 use std::fs::File;
@@ -80,7 +80,7 @@ impl Rows {
                 group.columns.clear();
                 group.unread = usize::try_from(next.num_rows()).map_err(Fault::damaged)?;
                 if group.unread > 0 {
-                    group.batch_rows = pages::survey(&self.file, next)?;
+                    group.batch_rows = pages::survey(&*self.file, next)?;
                     for chunk in next.columns() {
                         let pages = pages::open(&self.file, chunk, group.unread)?;
                         group.columns.push(ColumnValues::new(chunk.column_descr_ptr(), pages));

@@ -1,6 +1,5 @@
 //! Keeps a row group's pages within bounds of memory, whatever they claim.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::sync::Arc;
 
@@ -87,8 +86,8 @@ impl Header {
 }
 
 /// Judges every page's header, and says how many rows may be decoded at a time.
-pub(super) fn survey(file: &File, group: &RowGroupMetaData) -> Result<usize, Fault> {
-    let (size, mut open, mut row_bytes) = (file.metadata()?.len(), 0, 1);
+pub(crate) fn survey(file: &impl ChunkReader, group: &RowGroupMetaData) -> Result<usize, Fault> {
+    let (size, mut open, mut row_bytes) = (file.len(), 0, 1);
     for chunk in group.columns() {
         let refuse = |cause: &str| Fault::refused(Some(chunk.column_descr().name()), cause);
         if matches!(chunk.compression(), Compression::BROTLI(_) | Compression::LZO) {
@@ -151,8 +150,8 @@ fn require_bounded(codec: Compression, header: &Header, mut page: impl Read) -> 
     }
 }
 
-pub(super) fn open(
-    file: &Arc<File>,
+pub(crate) fn open(
+    file: &Arc<impl ChunkReader + 'static>,
     chunk: &ColumnChunkMetaData,
     rows: usize,
 ) -> Result<Box<dyn PageReader>, Fault> {
@@ -161,12 +160,12 @@ pub(super) fn open(
 }
 
 /// Pages whose delta-encoded strings claim no more values than the page's header does.
-struct Vetted {
-    pages: SerializedPageReader<File>,
+struct Vetted<R: ChunkReader> {
+    pages: SerializedPageReader<R>,
     has_levels: bool,
 }
 
-impl Vetted {
+impl<R: ChunkReader> Vetted<R> {
     fn vet(&self, page: &Page) -> Result<(), Fault> {
         let runs = match page.encoding() {
             Encoding::DELTA_LENGTH_BYTE_ARRAY => 1,
@@ -213,7 +212,7 @@ fn skip_blocks(rest: &mut &[u8], each: u64, parts: usize, mut left: u64) -> Resu
     Ok(())
 }
 
-impl Iterator for Vetted {
+impl<R: ChunkReader> Iterator for Vetted<R> {
     type Item = Result<Page, ParquetError>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -221,7 +220,7 @@ impl Iterator for Vetted {
     }
 }
 
-impl PageReader for Vetted {
+impl<R: ChunkReader> PageReader for Vetted<R> {
     fn get_next_page(&mut self) -> Result<Option<Page>, ParquetError> {
         match self.pages.get_next_page()? {
             Some(page) if self.vet(&page).is_err() => {
