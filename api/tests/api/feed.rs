@@ -56,3 +56,24 @@ fn a_feed_shows_every_writer_and_resumes_where_it_stopped() {
     site.create("rivers", "name\nsomething else\n");
     site.stranger(format!("GET /v1/datasets/rivers/events?after={id}")).call().is(404);
 }
+
+#[test]
+fn an_id_from_a_history_that_a_restore_replaced_is_never_accepted() {
+    let site = Site::new();
+    site.create("rivers", RIVERS);
+    let mut backup = Vec::new();
+    site.repository.state("rivers").unwrap().export_car(true, &mut backup).unwrap();
+    let append =
+        |row: &str| site.owner("POST /v1/datasets/rivers/rows").send(format!("name,km\n{row}\n"));
+    let mut feed = subscribe(&site, "rivers", "");
+    append("Aar,295").is(200);
+    let (id, _) = next_event(&mut feed);
+
+    site.repository.remove("rivers", Duration::ZERO).unwrap();
+    site.repository.restore("rivers", backup.as_slice()).unwrap();
+    for row in ["Inn,518", "Po,652", "Ebro,930"] {
+        append(row).is(200);
+        site.stranger(format!("GET /v1/datasets/rivers/events?after={id}")).call().is(404);
+        site.repository.compact("rivers").unwrap();
+    }
+}

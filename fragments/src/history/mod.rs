@@ -125,7 +125,7 @@ fn first_link(
 }
 
 /// The state that ends with change fragment `number`, if that is in the history that is held.
-fn at_fragment(io: Io<'_>, view: &View, number: u64) -> Result<Option<View>> {
+pub(crate) fn at_fragment(io: Io<'_>, view: &View, number: u64) -> Result<Option<View>> {
     let Some(base) = latest(io, view, |version| Ok(version.tally.number < number))? else {
         return Ok(None);
     };
