@@ -73,7 +73,7 @@ enum Action {
     },
     /// List a dataset's commitments, and what the vault has of each
     List {
-        /// The dataset
+        /// The dataset, or any REF
         name: String,
     },
     /// Read private data back: all that is not erased, or some rows
@@ -96,7 +96,7 @@ enum Action {
         data: Data,
         #[command(flatten)]
         rows: Rows,
-        /// The file to write [default: standard output]
+        /// A new file to write [default: standard output]
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
@@ -166,7 +166,6 @@ impl Rows {
 /// of a temporary file, which a killed process would leave behind under a hidden name.
 fn write_private(
     path: Option<&Path>,
-    may_replace: bool,
     write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
 ) -> Result<()> {
     let fill = |out: &mut (dyn Write + Send)| write(out).and_then(|()| Ok(out.flush()?));
@@ -177,7 +176,6 @@ fn write_private(
         Ok(existing) if !existing.is_file() => {
             return fill(&mut BufWriter::new(options.write(true).open(path).map_err(unwritable)?));
         }
-        Ok(_) if may_replace => fs::remove_file(path).map_err(unwritable)?,
         Ok(_) => {
             let refusal = format!("{} exists; remove it, or name another file", path.display());
             return Err(Failure::Refused(refusal));
@@ -238,18 +236,26 @@ fn describe(stray: &Stray) -> String {
     format!("{} ({whose}, {})", stray.file, DecimalBytes(stray.bytes))
 }
 
-pub fn destroyed_lines(lines: &mut Lines, verb: &str, swept: &Swept) -> io::Result<()> {
-    swept.destroyed.iter().try_for_each(|stray| lines.field(verb, describe(stray)))
-}
-
-pub fn notice_strays(vault: &Vault, swept: &Swept) {
-    if !swept.strays.is_empty() {
+pub fn notice_strays(vault: &Vault, strays: &[Stray]) {
+    if !strays.is_empty() {
         notice(format_args!(
             "the vault {} holds {} that no dataset here commits to; see `cullet private sweep`",
             vault.path().display(),
-            count(swept.strays.len() as u64, "file")
+            count(strays.len() as u64, "file")
         ));
     }
+}
+
+fn sweep(context: &Context, vault: &Vault, destroy: bool) -> Result<()> {
+    vault.require_made()?;
+    context.report(&vault.sweep(destroy)?, |lines, Swept { destroyed, strays }| {
+        destroyed.iter().try_for_each(|stray| lines.field("destroyed", describe(stray)))?;
+        strays.iter().try_for_each(|stray| lines.field("stray", describe(stray)))?;
+        lines.line(match strays.is_empty() {
+            true => "every erasure is carried out, and no stray file is left",
+            false => "--destroy destroys these for good; first be sure that no other store or archive needs them",
+        })
+    })
 }
 
 fn report_added(context: &Context, vault: &Vault, added: &Recorded) -> Result<()> {
@@ -283,6 +289,7 @@ fn check(
     let input = input(file)?;
     let name = input.name().to_owned();
     let compared = vault.check(&data.name, &data.label, input, &read.into())?;
+    compared.notices.iter().for_each(notice);
     context.report(&compared, |lines, compared| {
         commitment_lines(lines, &compared.commitment)?;
         match compared.unchecked_rows {
@@ -313,7 +320,7 @@ fn list(context: &Context, vault: &Vault, name: &str) -> Result<()> {
         }
         Ok(())
     })?;
-    notice_strays(vault, &vault.sweep(false)?);
+    notice_strays(vault, &vault.sweep(false)?.strays);
     let fault = listed.into_iter().find_map(|listed| match listed.holding {
         Holding::Damaged { fault } => Some(Failure::Damaged(fault)),
         _ => None,
@@ -340,7 +347,7 @@ fn disclose(
         )));
     };
     let (bytes, disclosed) = vault.disclose(&data.name, &data.label, row)?;
-    write_private(output, true, |out| Ok(out.write_all(&bytes)?))?;
+    write_private(output, |out| Ok(out.write_all(&bytes)?))?;
     output.map_or(Ok(()), |_| context.report(&disclosed, disclosed_lines))
 }
 
@@ -362,7 +369,7 @@ impl Private {
                     .or(output.as_deref().and_then(Format::from_path))
                     .or(context.json.then_some(Format::Json));
                 let Data { name, label } = &data;
-                write_private(output.as_deref(), false, |out| match rows.is_empty() {
+                write_private(output.as_deref(), |out| match rows.is_empty() {
                     true => Ok(vault.export(name, label, format, out)?),
                     false => Ok(vault.export_rows(name, label, &rows, format, out)?),
                 })
@@ -379,17 +386,7 @@ impl Private {
                 let options = WriteOptions { message, ..Default::default() };
                 report_erased(context, &vault.erase(&data.name, &data.label, &what, &options)?)
             }
-            Action::Sweep { destroy } => context.report(&vault.sweep(destroy)?, |lines, swept| {
-                destroyed_lines(lines, "destroyed", swept)?;
-                swept.strays.iter().try_for_each(|stray| lines.field("stray", describe(stray)))?;
-                lines.line(match swept.strays.is_empty() {
-                    true => "no stray files are left",
-                    false => {
-                        "--destroy destroys these for good; first be sure that no other \
-                              store or archive needs them"
-                    }
-                })
-            }),
+            Action::Sweep { destroy } => sweep(context, vault, destroy),
         }
     }
 }

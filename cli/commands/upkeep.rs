@@ -71,6 +71,8 @@ impl Compact {
                     compacted.extend(written.committed.then_some(Compacted { name, written }))
                 }
                 Err(Error::NotFound(_)) => {}
+                // A copy of someone else's dataset is theirs to compact.
+                Err(Error::NotAllowed(_)) => {}
                 Err(error) => {
                     notice(format_args!("{name} was not compacted"));
                     failure = Some(Failure::from(error));
@@ -98,14 +100,14 @@ pub struct Gc {
 impl Gc {
     pub fn run(self, context: &Context) -> Result<()> {
         let vault = self.vault.open(context)?;
-        let (done, swept) = vault.gc(self.dry_run)?;
-        private::notice_strays(&vault, &swept);
+        let (done, strays) = vault.gc(self.dry_run)?;
+        private::notice_strays(&vault, &strays);
         let report = json!({
             "dry_run": self.dry_run,
             "kept_blocks": done.kept_blocks,
             "removed_blocks": done.removed_blocks,
             "freed_bytes": done.freed_bytes,
-            "vault": swept,
+            "vault_strays": strays,
         });
         context.report(&report, |lines, _| {
             let freed = format!(
@@ -122,11 +124,7 @@ impl Gc {
                     format_args!("by {grown}"),
                 )?;
             }
-            private::destroyed_lines(
-                lines,
-                if self.dry_run { "would destroy" } else { "destroyed" },
-                &swept,
-            )
+            Ok(())
         })
     }
 }

@@ -165,7 +165,9 @@ fn a_vault_elsewhere_is_named_by_flag_or_variable_and_its_leftovers_are_reported
     assert_eq!(column(&listed, "vault"), ["absent", "held"]);
 
     sandbox.cullet("remove trial --grace 0s").ok();
-    sandbox.cullet("gc").ok().prints("destroyed").prints("patients");
+    sandbox.cullet("gc").ok().says("private sweep");
+    sandbox.cullet("private sweep --destroy").ok().prints("destroyed").prints("patients");
+    sandbox.cullet("private sweep --vault sfae").exits(1).says("no vault at sfae");
     sandbox.cullet("gc --vault safe").ok().says("private sweep");
     sandbox.cullet("private sweep --vault safe").ok().prints(r#""far" of "trial""#);
     sandbox.cullet("private sweep --vault safe --destroy").ok();

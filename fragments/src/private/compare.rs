@@ -26,6 +26,9 @@ pub struct Compared {
     /// How many rows of a matching file stand in the places of erased ones. Their salts are gone, so
     /// nothing vouches for them.
     pub unchecked_rows: u64,
+    /// What was guessed or passed over in reading a matching file, such as a title.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
 }
 
 /// The file's rows, of which it holds those that may still be asked for.
@@ -100,18 +103,23 @@ impl Comparison<'_> {
         Ok(())
     }
 
-    /// How many of the file's rows went unchecked.
-    fn finish(mut self) -> Result<u64> {
+    /// How many of the file's rows went unchecked, and what its reader passed over.
+    fn finish(mut self) -> Result<(u64, Vec<String>)> {
         for reading in &self.readings {
             if self.window.row(reading.next)?.is_none() {
-                return Ok(if reading.keeps_erased { self.erased } else { 0 });
+                let unchecked = if reading.keeps_erased { self.erased } else { 0 };
+                return Ok((unchecked, self.window.source.reader.notes().messages()));
             }
         }
         Err(differs("it goes on after the committed data ends".to_owned()))
     }
 }
 
-fn compare(file: &VaultFile, input: Input<'_>, options: &ReadOptions) -> Result<u64> {
+fn compare(
+    file: &VaultFile,
+    input: Input<'_>,
+    options: &ReadOptions,
+) -> Result<(u64, Vec<String>)> {
     let layout = file.heading().layout();
     let source = Groups::new(RowReader::open(input, options, Some(&layout))?);
     let comparison = Mutex::new(Comparison {
@@ -141,17 +149,18 @@ impl Vault {
     ) -> Result<Compared> {
         self.reading(name, label, |record, file| {
             Verifier::default().check(&record.commitment.cid, &*record.commitment.fragment)?;
-            let (difference, unchecked_rows) =
+            let (difference, (unchecked_rows, notices)) =
                 match compare(file, input.spooling_in(self.path()), options) {
                     Ok(unchecked) => (None, unchecked),
-                    Err(Error::Refused(difference)) => (Some(difference), 0),
+                    Err(Error::Refused(difference)) => (Some(difference), Default::default()),
                     Err(Error::Input(error)) if error.has_other_columns() => {
-                        (Some(format!("it cannot be read as the same rows ({error})")), 0)
+                        let columns = &file.heading().columns;
+                        (Some(format!("its columns are not {columns:?}; give any --no-header or --columns that it was added with")), Default::default())
                     }
                     Err(error) => return Err(error),
                 };
             let (commitment, matches) = (record.describe(), difference.is_none());
-            Ok(Compared { commitment, matches, difference, unchecked_rows })
+            Ok(Compared { commitment, matches, difference, unchecked_rows, notices })
         })
     }
 }

@@ -113,9 +113,14 @@ impl Folder {
         Ok(names)
     }
 
-    /// Makes the folder durable, unless its lock file shows that this was done.
+    /// Its lock file is the last thing that [`Folder::create`] makes.
+    pub fn is_made(&self) -> Result<bool> {
+        Ok(self.find(LOCK)?.is_some())
+    }
+
+    /// Makes the folder durable, unless that was done.
     pub fn create(&self) -> Result<()> {
-        if self.find(LOCK)?.is_some() {
+        if self.is_made()? {
             return Ok(());
         }
         attempt("create", &self.path, self.disk.create_private_folder(&self.path))?;

@@ -89,9 +89,13 @@ impl State {
     /// The commitments that are bound to this version or an earlier one, oldest first, with every
     /// erasure since. No vault is read.
     pub fn commitments(&self) -> Result<Vec<Commitment>> {
-        let records = Record::all(self.io(), &self.view)?;
-        let made = records.iter().filter(|it| it.commitment.fragment.height <= self.view.height());
-        Ok(made.map(Record::describe).collect())
+        Ok(self.private_records()?.iter().map(Record::describe).collect())
+    }
+
+    fn private_records(&self) -> Result<Vec<Record>> {
+        let mut records = Record::all(self.io(), &self.view)?;
+        records.retain(|it| it.commitment.fragment.height <= self.view.height());
+        Ok(records)
     }
 }
 

@@ -88,8 +88,8 @@ fn is_spelled(cell: &Cell<'_>, value: &str) -> bool {
 }
 
 impl Vault {
-    /// The dataset's commitments, oldest first, each with what this vault has of it.
-    pub fn list(&self, name: &str) -> Result<Vec<Listed>> {
+    /// A state's commitments, oldest first, each with what this vault has of it.
+    pub fn list(&self, reference: &str) -> Result<Vec<Listed>> {
         let describe = |record: &Record| {
             let holding = match self.settle(record) {
                 Ok(Some(file)) => {
@@ -104,8 +104,7 @@ impl Vault {
             };
             Ok(Listed { commitment: record.describe(), holding })
         };
-        let view = self.repository.entry(name)?.view;
-        Record::all(self.repository.io(), &view)?.iter().map(describe).collect()
+        self.repository.state(reference)?.private_records()?.iter().map(describe).collect()
     }
 
     /// Writes the data back, without its erased rows. `None` is the format that it is kept in.

@@ -1,8 +1,7 @@
 //! Finds the files of a vault that no dataset commits to.
 //!
 //! Such a file may hold the only salts of a dataset that is in another store, or is yet to be
-//! restored to this one. So it is reported, and destroyed unasked only when its own dataset's
-//! removal becomes final.
+//! restored to this one. So it is reported, and never destroyed unasked.
 
 use std::collections::HashSet;
 
@@ -34,7 +33,7 @@ pub struct Stray {
 /// The outcome of a sweep.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Swept {
-    /// The files that were destroyed, or in a dry run would be.
+    /// The files that were destroyed.
     pub destroyed: Vec<Stray>,
     /// Those that are left.
     pub strays: Vec<Stray>,
@@ -78,8 +77,9 @@ impl Vault {
         Ok(strays)
     }
 
-    /// Destroys the unclaimed files that are `doomed`, and carries out every note of erasure.
-    fn sweep_where(&self, doomed: impl Fn(&Stray) -> bool) -> Result<Swept> {
+    /// Ends interrupted adds and erasures, and finds the files that no dataset of this store commits
+    /// to. It destroys those only if asked.
+    pub fn sweep(&self, destroy: bool) -> Result<Swept> {
         self.folder.discard_abandoned()?;
         if self.folder.names(WHOLE)?.is_empty() {
             return Ok(Swept::default());
@@ -97,45 +97,37 @@ impl Vault {
         }
         // An add that has named its file holds the lock until it has committed.
         let _lock = self.folder.lock()?;
-        if suspects.iter().any(&doomed) {
+        if destroy {
             // One that was killed may have left a commit that only the next writer brings to light.
             let store = self.repository.store();
             store.commit(&store.stage(), |_| Ok::<_, Error>(()))?;
         }
-        let is_doomed =
-            |stray: &Stray| doomed(stray) && suspects.iter().any(|it| it.file == stray.file);
+        let is_doomed = |stray: &Stray| destroy && suspects.iter().any(|it| it.file == stray.file);
         let (destroyed, strays): (Vec<_>, _) =
             self.unclaimed(false)?.into_iter().partition(is_doomed);
         destroyed.iter().try_for_each(|stray| self.folder.destroy(&stray.file))?;
         Ok(Swept { destroyed, strays })
     }
 
-    /// Ends interrupted adds and erasures, and finds the files that no dataset of this store commits
-    /// to. It destroys those only if asked.
-    pub fn sweep(&self, destroy: bool) -> Result<Swept> {
-        self.sweep_where(|_| destroy)
+    /// [`Repository::gc`](crate::Repository::gc), and the files that are strays after it.
+    pub fn gc(&self, dry_run: bool) -> Result<(GcReport, Vec<Stray>)> {
+        let report = self.repository.gc(dry_run)?;
+        let strays = match dry_run {
+            false => self.sweep(false)?.strays,
+            true if self.folder.names(WHOLE)?.is_empty() => Vec::new(),
+            true => self.unclaimed(true)?,
+        };
+        Ok((report, strays))
     }
 
-    /// [`Repository::gc`](crate::Repository::gc) and a sweep, which destroys what this store's key
-    /// added to the datasets whose removal becomes final.
-    pub fn gc(&self, dry_run: bool) -> Result<(GcReport, Swept)> {
-        let mut doomed = HashSet::new();
-        let has_files = !self.folder.names(WHOLE)?.is_empty();
-        if has_files {
-            let did = self.repository.did()?;
-            let removed = self.records()?.into_iter().filter(|(record, until)| {
-                is_past(*until) && record.commitment.fragment.author == did
-            });
-            doomed.extend(removed.map(|(record, _)| record.file_name()));
+    /// Refuses a folder that no `add` has made a vault, so that a mistyped path is not found clean.
+    pub fn require_made(&self) -> Result<()> {
+        match self.folder.is_made()? || !self.folder.names(WHOLE)?.is_empty() {
+            true => Ok(()),
+            false => {
+                Err(Error::NotFound(format!("there is no vault at {}", self.path().display())))
+            }
         }
-        let report = self.repository.gc(dry_run)?;
-        let is_doomed = |stray: &Stray| doomed.contains(&stray.file);
-        if !dry_run {
-            return Ok((report, self.sweep_where(is_doomed)?));
-        }
-        let unclaimed = if has_files { self.unclaimed(true)? } else { Vec::new() };
-        let (destroyed, strays) = unclaimed.into_iter().partition(is_doomed);
-        Ok((report, Swept { destroyed, strays }))
     }
 }
 

@@ -22,7 +22,9 @@ impl RowWriter {
             return Err(ConvertError::no_rows(format));
         }
         if format == Format::Xlsx {
-            return Err(ConvertError("xlsx is not written here; use export, or csv".to_owned()));
+            return Err(ConvertError(
+                "only `cullet export` writes xlsx, and only of a dataset; use csv here".to_owned(),
+            ));
         }
         if format == Format::Parquet {
             let message = "parquet is written only from a dataset, and only by a build with the \

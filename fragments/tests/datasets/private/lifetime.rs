@@ -84,20 +84,26 @@ fn many_commitments_cost_a_compaction_nothing() {
 }
 
 #[test]
-fn a_removed_datasets_data_goes_when_the_removal_is_final() {
+fn a_removed_datasets_data_outlives_collection_for_the_sake_of_its_archives() {
     let (store, vault) = with_patients(1);
-    store.restore("twin", &archive(&store, "d", false)[..]).unwrap();
+    let backup = archive(&store, "d", false);
+    store.restore("twin", &backup[..]).unwrap();
     store.remove("twin", Duration::ZERO).unwrap();
     store.remove("d", Duration::from_secs(3600)).unwrap();
-    let (_, swept) = vault.gc(false).unwrap();
-    assert!(swept.destroyed.is_empty() && swept.strays.is_empty());
+    assert!(vault.gc(false).unwrap().1.is_empty());
     store.undo_removal("d").unwrap();
     assert_eq!(disclose(&vault, 0).unwrap().number, 0);
 
     store.remove("d", Duration::ZERO).unwrap();
-    assert_eq!(vault.gc(true).unwrap().1.destroyed.len(), 1);
+    assert_eq!(vault.gc(true).unwrap().1.len(), 1);
+    assert_eq!(vault.gc(false).unwrap().1[0].label.as_deref(), Some("l"));
     assert!(vault_holds(&vault, marker(0)));
-    assert_eq!(vault.gc(false).unwrap().1.destroyed[0].label.as_deref(), Some("l"));
+    store.restore("d", &backup[..]).unwrap();
+    assert_eq!(disclose(&vault, 0).unwrap().number, 0);
+
+    store.remove("d", Duration::ZERO).unwrap();
+    store.gc(false).unwrap();
+    assert_eq!(vault.sweep(true).unwrap().destroyed.len(), 1);
     assert!(files(vault.path()).is_empty());
 }
 
@@ -109,7 +115,7 @@ fn another_stores_data_is_reported_and_destroyed_only_on_request() {
     other.remove("copy", Duration::ZERO).unwrap();
     let (shared, notes) = (other.vault(Some(vault.path().into())), vault.path().join("my.private"));
     fs::write(&notes, "not ours").unwrap();
-    assert_eq!(shared.gc(false).unwrap().1.strays[0].dataset.as_deref(), Some("d"));
+    assert_eq!(shared.gc(false).unwrap().1[0].dataset.as_deref(), Some("d"));
     assert_eq!(disclose(&vault, 0).unwrap().number, 0);
     assert_eq!(shared.sweep(true).unwrap().destroyed.len(), 1);
     assert_eq!(files(vault.path()), [notes]);

@@ -37,7 +37,7 @@ fn check_accepts_the_same_rows_saved_another_way_and_no_others() {
         (patients([1, 0]), "row 0 differs"),
         (patients([0]), "it ends before row 1"),
         (patients([0, 1, 1]), "it goes on"),
-        (patients(0..2).replace("diagnosis", "other"), "cannot be read as the same rows"),
+        (patients(0..2).replace("diagnosis", "other"), "its columns are not"),
     ] {
         let compared = check(&vault, csv(&text));
         assert!(!compared.matches && compared.difference.unwrap().contains(difference), "{text}");
