@@ -76,7 +76,7 @@ async fn speak_http2(app: &App, router: Router, io: impl Transport) -> Result<()
     let (patience, was_used) = (app.config.limits.patience, AtomicBool::new(true));
     let service = service_fn(|request| {
         was_used.store(true, Relaxed);
-        router.clone().call(request)
+        router.clone().call(Drained::wrap(request))
     });
     let mut connection = pin!(
         http2::Builder::new(TokioExecutor::new())

@@ -98,6 +98,11 @@ impl State {
         })
     }
 
+    /// Refuses, as a write does, unless this is the head that was `expected`.
+    pub fn expect_head(&self, expected: Option<Cid>) -> Result<()> {
+        self.view.expect(expected)
+    }
+
     /// Refuses a row number that this state does not have.
     pub fn require_row(&self, position: u64) -> Result<()> {
         self.view.table.shape.require_rows()?;

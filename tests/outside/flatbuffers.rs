@@ -99,10 +99,15 @@ fn buffers_give_the_same_records_as_json_lines() {
     let mut lines = b"\n".to_vec();
     records[1..].iter().for_each(|record| record.write_json(&layout, &mut lines));
     let mut expected = records[1..].iter();
-    read_json::<Failure>(Input::bytes("ops.jsonl", &lines), &layout, |record| {
-        assert_eq!(Some(&record), expected.next());
-        Ok(())
-    })
+    read_json::<Failure>(
+        Input::bytes("ops.jsonl", &lines),
+        &Default::default(),
+        &layout,
+        |record| {
+            assert_eq!(Some(&record), expected.next());
+            Ok(())
+        },
+    )
     .unwrap();
     assert_eq!(expected.next(), None);
 }

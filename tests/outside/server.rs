@@ -53,6 +53,9 @@ fn tls_speaks_both_protocols_and_a_signal_stops_the_server_with_no_token_logged(
         let report = "--output reply --write-out %{http_version},%{http_code}";
         let put = tool(&sandbox, format!("{curl} {report} --data hello {url}/v1/blocks")).ok();
         assert_eq!(put.text(), format!("{version},201"));
+        std::fs::write(sandbox.path("large"), vec![b'x'; 300_000]).unwrap();
+        let wrong = format!("{curl}-wrong {report} --data-binary @large {url}/v1/blocks");
+        assert_eq!(tool(&sandbox, wrong).ok().text(), format!("{version},401"));
         tool(
             &sandbox,
             format!("curl --silent --fail --cacert cert.pem --http{version} {url}/v1/datasets"),

@@ -23,7 +23,8 @@ fn a_dataset_is_created_changed_and_read() {
         write("apply", r#"{"row":{"name":"Aar","km":295},"bloklinx":{"op":"Assert"}}"#)["rows"],
         4
     );
-    assert_eq!(write("snapshot?dry-run&allow-mass-removal", "name,km\n")["committed"], false);
+    site.owner(format!("POST {path}/snapshot?allow-mass-removal=")).send("name,km\n").is(400);
+    assert_eq!(write("snapshot?dry-run&allow-mass-removal=true", "name,km\n")["committed"], false);
     assert_eq!(write("compact", "")["fragments"], 0);
 
     let read = |rest| site.get(format!("{path}{rest}"));
@@ -101,6 +102,8 @@ fn a_retry_adds_nothing_and_a_stale_head_is_refused() {
     assert_eq!(send("\"one\"", "name,km\nAar,295\n").is(200).json()["committed"], false);
     send("one", "name,km\nInn,518\n").is(409);
     send("two", "name,km\nInn,518\n").is(412);
+    let compact = site.owner("POST /v1/datasets/rivers/compact");
+    compact.header("if-match", read.header("etag")).send("").is(412);
     site.owner(APPEND).header("if-match", "\"soon\"").send("name,km\nInn,518\n").is(400);
     assert_eq!(site.get("/v1/datasets/rivers").json()["rows"], 4);
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cullet_store::Cid;
 
 use super::{Lookup, Pending, Table};
-use crate::block::{Fragment, Tally, Time, Version, mentioned};
+use crate::block::{Fragment, Tally, Time, Version, VersionKind, mentioned};
 use crate::body::Piece;
 use crate::error::{Error, Result, require};
 use crate::io::Io;
@@ -123,6 +123,17 @@ impl View {
 
     pub fn chain_end(&self) -> Option<Cid> {
         self.tip.as_ref().map(|tip| tip.cid).or(self.table.compacts)
+    }
+
+    /// Refuses if another state was `expected`. A compaction since does not count.
+    pub fn expect(&self, expected: Option<Cid>) -> Result<()> {
+        let Some(expected) = expected else { return Ok(()) };
+        let only_compacted =
+            self.base.version.kind == VersionKind::Compaction && self.chain_end() == Some(expected);
+        if expected == self.head() || only_compacted {
+            return Ok(());
+        }
+        Err(Error::Unexpected { expected: Box::new(expected), found: Box::new(self.head()) })
     }
 
     pub fn tally(&self) -> Tally {

@@ -176,8 +176,8 @@ impl<'a> Draft<'a> {
             let owners: Vec<_> = present.owners.iter().map(ToString::to_string).collect();
             return Err(Error::NotAllowed(format!(
                 "this store's key, {did}, is not one of the dataset's writers; an owner ({}) can add it \
-                 with `cullet writer add`, and if the dataset is yours, put your old key files \
-                 in this store's folder",
+                 with `cullet writer add`, and if the dataset is yours, take in your old key \
+                 with `cullet whoami --adopt`",
                 owners.join(", ")
             )));
         }
@@ -186,13 +186,7 @@ impl<'a> Draft<'a> {
 
     /// Refuses a write that was meant for another state than this one.
     pub fn expect(&self, expected: Option<Cid>) -> Result<()> {
-        let Some(expected) = expected else { return Ok(()) };
-        let only_compacted = self.view.base.version.kind == VersionKind::Compaction
-            && self.view.chain_end() == Some(expected);
-        if expected == self.view.head() || only_compacted {
-            return Ok(());
-        }
-        Err(Error::Unexpected { expected: Box::new(expected), found: Box::new(self.view.head()) })
+        self.view.expect(expected)
     }
 
     /// Whether this write was made before. Refuses a retry id that wrote other rows.

@@ -2,8 +2,8 @@
 
 use axum::Json;
 use axum::extract::{FromRequest, Request, State};
-use axum::http::StatusCode;
 use axum::http::header::{ETAG, LOCATION};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use cullet_fragments::rows::{Format, Input};
 use cullet_fragments::schema::Schema;
@@ -190,10 +190,10 @@ struct SnapshotQuery {
     #[serde(default)]
     #[param(value_type = Option<bool>)]
     dry_run: Flag,
-    /// Let it remove more than half the rows
+    /// Let it remove more than half the rows. Unlike other switches, it needs its value
     #[serde(default)]
     #[param(value_type = Option<bool>)]
-    allow_mass_removal: Flag,
+    allow_mass_removal: bool,
 }
 
 /// Make the body the whole new state
@@ -211,7 +211,7 @@ async fn snapshot(
     let options = SnapshotOptions {
         write: edit.options,
         dry_run: query.dry_run.0,
-        allow_mass_removal: query.allow_mass_removal.0,
+        allow_mass_removal: query.allow_mass_removal,
     };
     commit(&app, Lane::Bulk, dataset.reference, move |repository, name| {
         Ok(repository.snapshot(name, edit.upload.input()?, &options)?)
@@ -249,9 +249,17 @@ async fn apply(
 }
 
 /// Fold pending fragments into a new version now
-#[utoipa::path(post, path = "/v1/datasets/{ref}/compact", tag = "datasets", params(Dataset),
+#[utoipa::path(post, path = "/v1/datasets/{ref}/compact", tag = "datasets", params(Dataset, Conditions),
     responses((status = 200, description = "It is durable", body = reports::Written)))]
-async fn compact(State(app): State<App>, Path(dataset): Path<Dataset>) -> Result<Response> {
-    commit(&app, Lane::Bulk, dataset.reference, |repository, name| Ok(repository.compact(name)?))
-        .await
+async fn compact(
+    State(app): State<App>,
+    Path(dataset): Path<Dataset>,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let Conditions { expect } = Conditions::of(&headers)?;
+    commit(&app, Lane::Bulk, dataset.reference, move |repository, name| {
+        repository.state(name)?.expect_head(expect)?;
+        Ok(repository.compact(name)?)
+    })
+    .await
 }

@@ -65,7 +65,7 @@ pub(super) struct CommitQuery {
 pub(super) struct Conditions {
     /// Refuse with 412 unless this is still the head: an ETag of a read or a write
     #[param(rename = "If-Match", value_type = Option<String>)]
-    expect: Option<Cid>,
+    pub expect: Option<Cid>,
 }
 
 #[derive(IntoParams)]
@@ -87,7 +87,7 @@ fn only<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>> {
 }
 
 impl Conditions {
-    fn of(headers: &HeaderMap) -> Result<Conditions> {
+    pub fn of(headers: &HeaderMap) -> Result<Conditions> {
         let Some(tag) = only(headers, IF_MATCH.as_str())?.filter(|tag| *tag != "*") else {
             return Ok(Conditions { expect: None });
         };
