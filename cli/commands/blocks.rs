@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use cullet_fragments::{Did, Expected};
 use cullet_store::{Blocks, Cid, Hash, MAX_BLOCK, Pin, car, codec};
 use serde::Serialize;
 use serde_json::json;
@@ -150,6 +151,9 @@ pub struct Import {
     /// Verify the dataset in it and restore it under this name, with its history
     #[arg(long)]
     name: Option<String>,
+    /// With --name, refuse it unless its owners derive from this key
+    #[arg(long, value_name = "DID", requires = "name")]
+    trust: Option<Did>,
     /// Store its blocks without pinning its roots: to take a partial archive, or to heal damage
     #[arg(long, conflicts_with = "name")]
     no_pin: bool,
@@ -160,9 +164,11 @@ impl Import {
         let archive = files::reader(&self.file)?;
         let repository = context.open_or_init()?;
         if let Some(name) = &self.name {
-            return context.report(&repository.restore(name, archive)?, |lines, restored| {
-                super::provenance::verified_lines(lines, &restored.verified)
-            });
+            let expected = Expected { trust: self.trust, ..Expected::default() };
+            return context.report(
+                &repository.restore_expecting(name, archive, &expected)?,
+                |lines, restored| super::provenance::verified_lines(lines, &restored.verified),
+            );
         }
         let (store, stage) = (repository.store(), repository.store().stage());
         let imported = car::import(&stage, archive)?;

@@ -20,6 +20,8 @@ use crate::failure::Result;
 use crate::print::{Lines, count, notice};
 use crate::progress::Progress;
 
+const MAX_KEY_FILE_BYTES: usize = 4096;
+
 #[derive(Args)]
 #[command(
     group = ArgGroup::new("what").required(true),
@@ -114,11 +116,18 @@ pub struct Whoami {
     /// Make a new key, and hand it every dataset that this store owns
     #[arg(long)]
     rotate: bool,
+    /// Take in the signing-key files of another store, to write to datasets restored from it
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "rotate")]
+    adopt: Vec<PathBuf>,
 }
 
 impl Whoami {
     pub fn run(self, context: &Context) -> Result<()> {
         let repository = context.open()?;
+        for path in &self.adopt {
+            let did = repository.adopt_key(&files::small(path, MAX_KEY_FILE_BYTES)?)?;
+            notice(format_args!("this store can sign as {did}"));
+        }
         if !self.rotate {
             let mut earlier = repository.dids()?;
             let did = earlier.pop();

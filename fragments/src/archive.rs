@@ -284,6 +284,16 @@ impl Repository {
     /// Makes the dataset in an archive from [`State::export_car`] the new dataset `name`, with all
     /// the history that the archive holds. Nothing is stored unless it verifies.
     pub fn restore(&self, name: &str, archive: impl Read + Send) -> Result<Restored> {
+        self.restore_expecting(name, archive, &Expected::default())
+    }
+
+    /// As [`restore`](Self::restore), holding the archive to what the caller knows of the dataset.
+    pub fn restore_expecting(
+        &self,
+        name: &str,
+        archive: impl Read + Send,
+        expected: &Expected,
+    ) -> Result<Restored> {
         self.refuse_taken(name)?;
         let stage = self.store().stage();
         let [signed_head] = car::import(&stage, archive)?.roots[..] else {
@@ -293,9 +303,8 @@ impl Repository {
         };
         let decoded = crate::io::Decoded::default();
         let io = Io { blocks: &stage, decoded: &decoded };
-        let (mut head, tip, verified) =
-            verify_archived(io, &signed_head, &Expected::default(), &self.indexers)
-                .map_err(|error| lacking(&signed_head, error))?;
+        let (mut head, tip, verified) = verify_archived(io, &signed_head, expected, &self.indexers)
+            .map_err(|error| lacking(&signed_head, error))?;
         let out = Out::new(&stage, &decoded, cullet_store::Hash::of(&head.version)?);
         head.published =
             Some(out.save(&Published { tag: PublishedTag::V1, head: signed_head, prev: None })?);

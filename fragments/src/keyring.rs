@@ -1,4 +1,5 @@
-//! A store's signing keys: `signing-key`, then `signing-key.2` and on, one for each rotation.
+//! A store's signing keys: `signing-key`, then `signing-key.2` and on, as rotations and
+//! adoptions add them.
 //!
 //! No key is ever replaced or deleted, and each dataset is signed with a key that it accepts. So a
 //! rotation that stops anywhere leaves every dataset writable.
@@ -6,8 +7,8 @@
 use std::sync::OnceLock;
 
 use crate::block::{Authority, Did, Signer};
-use crate::error::Result;
-use crate::repository::Repository;
+use crate::error::{Error, Result};
+use crate::repository::{Repository, decode_secret, random};
 
 const KEY_FILE: &str = "signing-key";
 
@@ -34,6 +35,13 @@ impl Keyring {
     }
 }
 
+fn file_name(number: u32) -> String {
+    match number {
+        1 => KEY_FILE.to_owned(),
+        _ => format!("{KEY_FILE}.{number}"),
+    }
+}
+
 impl Repository {
     /// Reads the key file `number`, or makes it, unless a key as new has been read. Gives the newest.
     fn load_key(&self, number: u32) -> Result<&Key> {
@@ -42,11 +50,7 @@ impl Repository {
             let key = match ring.0.get() {
                 Some(key) => key,
                 None => {
-                    let file = match number {
-                        1 => KEY_FILE.to_owned(),
-                        _ => format!("{KEY_FILE}.{number}"),
-                    };
-                    let signer = Signer::new(&self.secret(&file)?);
+                    let signer = Signer::new(&self.secret(&file_name(number), random()?)?);
                     ring.0
                         .get_or_init(|| Box::new(Key { number, signer, newer: Keyring::default() }))
                 }
@@ -97,6 +101,27 @@ impl Repository {
         Ok(self.load_key(self.newest_key()?.number.saturating_add(1))?.signer.did.clone())
     }
 
+    /// Takes in the key file of another store, so that this one can write to that one's datasets.
+    /// New datasets are signed as before.
+    pub fn adopt_key(&self, key_file: &[u8]) -> Result<Did> {
+        let adopted = decode_secret(key_file).ok_or_else(|| {
+            Error::Refused(format!(
+                "that is no key; a `{KEY_FILE}` file is a line of 64 hex digits"
+            ))
+        })?;
+        let did = Signer::new(&adopted).did;
+        if !self.dids()?.contains(&did) {
+            // The highest number is the store's own key, so that is written again after the other.
+            let own = self.secret(&file_name(self.newest_key()?.number), random()?)?;
+            for secret in [adopted, own] {
+                let next =
+                    || Ok::<_, Error>(file_name(self.newest_key()?.number.saturating_add(1)));
+                while self.secret(&next()?, secret)? != secret {}
+            }
+        }
+        Ok(did)
+    }
+
     /// False too if the key files cannot be read. It makes no key.
     pub(crate) fn holds_key_of(&self, did: &Did) -> bool {
         self.store().path().join(KEY_FILE).exists()
@@ -106,6 +131,11 @@ impl Repository {
     /// Every key that this store holds, oldest first. The last is [`did`](Self::did).
     pub fn dids(&self) -> Result<Vec<Did>> {
         self.newest_key()?;
-        Ok(self.shared.keys.keys().map(|key| key.signer.did.clone()).collect())
+        let mut dids: Vec<Did> = Vec::new();
+        for Key { signer, .. } in self.shared.keys.keys() {
+            dids.retain(|did| *did != signer.did);
+            dids.push(signer.did.clone());
+        }
+        Ok(dids)
     }
 }

@@ -44,6 +44,10 @@ pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
     fill_randomly(&mut bytes).map(|()| bytes)
 }
 
+pub(crate) fn decode_secret(line: &[u8]) -> Option<[u8; 32]> {
+    hex::FromHex::from_hex(line.trim_ascii()).ok()
+}
+
 impl From<Store> for Repository {
     fn from(store: Store) -> Self {
         let shared = Shared {
@@ -115,7 +119,7 @@ impl Repository {
 
     /// The token that lets an HTTP client write. It is made on first use.
     pub fn token(&self) -> Result<String> {
-        Ok(hex::encode(self.secret(TOKEN_FILE)?))
+        Ok(hex::encode(self.secret(TOKEN_FILE, random()?)?))
     }
 
     /// The names of the datasets, in order.
@@ -124,19 +128,16 @@ impl Repository {
         Ok(roots.into_iter().map(|(name, _)| name[DATASETS.len()..].to_owned()).collect())
     }
 
-    /// 32 random bytes, kept as a line of hex in a file that only its owner can read.
-    pub(crate) fn secret(&self, file: &str) -> Result<[u8; 32]> {
-        let fresh = random::<32>()?;
+    /// The 32 bytes in a file that only its owner can read. If there is none, it is made of `fresh`.
+    pub(crate) fn secret(&self, file: &str, fresh: [u8; 32]) -> Result<[u8; 32]> {
         let text = self.store.secret(file, || format!("{}\n", hex::encode(fresh)).into_bytes())?;
-        let mut secret = [0; 32];
-        hex::decode_to_slice(text.trim_ascii(), &mut secret).map_err(|_| {
+        decode_secret(&text).ok_or_else(|| {
             let path = self.store.path().join(file);
             Error::Refused(format!(
                 "{} does not hold 64 hex digits; restore it from a backup",
                 path.display()
             ))
-        })?;
-        Ok(secret)
+        })
     }
 
     pub(crate) fn io(&self) -> Io<'_> {

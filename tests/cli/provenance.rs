@@ -31,6 +31,22 @@ fn writers_are_added_and_removed_and_the_key_rotates() {
 }
 
 #[test]
+fn a_restored_dataset_is_held_to_its_owner_and_written_with_the_adopted_key() {
+    let ((old, owner), (new, own)) = (with_key(), with_key());
+    old.create("air", table(0..3));
+    old.cullet("append air -").stdin(table(3..4)).ok();
+    new.write("air.car", old.cullet("export air --format car --history").ok().stdout);
+    new.cullet(format!("import air.car --name air --trust {own}")).exits(3);
+    new.cullet(format!("import air.car --name air --trust {owner}")).ok();
+    assert_eq!(new.report("compact --all"), json!([]));
+    new.refuses(new.cullet("compact air")).says("--adopt");
+
+    new.write("old-key", std::fs::read(old.store().join("signing-key")).unwrap());
+    assert_eq!(new.report("whoami --adopt old-key"), json!({"did": own, "earlier": [owner]}));
+    assert_eq!(new.report("compact air")["fragments"], 0);
+}
+
+#[test]
 fn a_stranger_checks_archives_and_proofs_with_no_store() {
     let ((sandbox, did), stranger) = (with_key(), Sandbox::new());
     let first = sandbox.create("air --key id", table(0..3));

@@ -48,7 +48,7 @@ fn spool(file: impl Read, blocks: &Scratch<'_>) -> Result<Vec<Cid>> {
     Ok(reader.roots().to_vec())
 }
 
-/// Checks an archive, a proof or a disclosure from its own blocks alone. Past 32 MiB, they wait in
+/// Checks an archive, a proof or a disclosure from its own blocks alone. Past 4 MiB, they wait in
 /// a temporary file. Named indexes are reported as unchecked.
 pub fn verify_file(file: impl Read, expected: &Expected) -> Result<VerifiedFile> {
     verify_file_with(file, expected, &Indexers::default())
@@ -87,6 +87,10 @@ fn verify_car(file: impl Read, expected: &Expected, indexers: &Indexers) -> Resu
         Some("cullet/proof/1") => {
             Ok(VerifiedFile::Proof(Box::new(proof::check(io, &root, expected)?)))
         }
+        Some("cullet/version/1") => Err(Error::Refused(format!(
+            "{root} is a bare version, which lacks what verification needs; export the signed head \
+             that `cullet export --format car` prints"
+        ))),
         _ => Err(Error::invalid(&root, "it is neither a signed head nor a proof")),
     };
     check().map_err(|error| lacking(&root, error))

@@ -204,6 +204,9 @@ impl Repository {
                 Err(error) => rotated.left.push(Left { name, reason: error.to_string() }),
             }
         }
+        let reason = "it is removed; if you bring it back, rotate again";
+        let removed = self.removed()?.into_iter();
+        rotated.left.extend(removed.map(|it| Left { name: it.name, reason: reason.to_owned() }));
         Ok(rotated)
     }
 

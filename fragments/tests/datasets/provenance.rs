@@ -3,7 +3,7 @@
 use cullet_fragments::WriterChange::{Add, Remove, Replace};
 use cullet_fragments::rows::Input;
 use cullet_fragments::{
-    Did, ErrorKind, Expected, Proven, Question, Role, VerifiedFile, verify_file,
+    Did, ErrorKind, Expected, Proven, Question, Repository, Role, VerifiedFile, verify_file,
 };
 
 use crate::support::{TestStore, assert_refused, csv, keyed, plain, seeds};
@@ -110,6 +110,29 @@ fn a_rotation_that_stops_at_any_step_can_be_written_on_and_finished() {
         assert_eq!(restarted.dids().unwrap().len(), 3);
         assert_eq!(store.verify("d", &trusting(&did)).unwrap().standing.owners, [did]);
     }
+}
+
+#[test]
+fn an_adopted_key_writes_to_restored_datasets_and_displaces_no_other() {
+    let (old, new) = (TestStore::with("n\n1\n", &[]), TestStore::with("n\n7\n", &[]));
+    let mut archive = Vec::new();
+    old.state("d").unwrap().export_car(true, &mut archive).unwrap();
+    new.restore("restored", archive.as_slice()).unwrap();
+    assert_refused(new.append("restored", csv("n\n2\n"), &plain()), &["--adopt"]);
+
+    let (own, key) =
+        (new.did().unwrap(), std::fs::read(old.store().path().join("signing-key")).unwrap());
+    assert_refused(new.adopt_key(b"n\n1\n"), &["no key"]);
+    for handle in [Repository::clone(&new), new.another_handle()] {
+        assert_eq!(handle.adopt_key(&key).unwrap(), old.did().unwrap());
+        assert_eq!(handle.dids().unwrap(), [old.did().unwrap(), own.clone()]);
+        for name in ["d", "restored"] {
+            assert!(handle.append(name, csv("n\n2\n"), &plain()).unwrap().committed);
+        }
+    }
+    new.remove("d", std::time::Duration::from_secs(60)).unwrap();
+    let rotated = new.rotate_key().unwrap();
+    assert_eq!((rotated.moved, &*rotated.left[0].name), (vec!["restored".to_owned()], "d"));
 }
 
 #[test]
