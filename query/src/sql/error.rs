@@ -1,10 +1,13 @@
 //! Why a query failed, in words for whoever wrote it.
 
+use std::collections::HashSet;
 use std::error::Error as _;
 use std::time::Duration;
 
 use arrow_schema::ArrowError;
 use cullet_fragments::Error;
+use cullet_fragments::schema::quoted;
+use datafusion::common::{Column, SchemaError};
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
 use parking_lot::Mutex;
@@ -54,6 +57,20 @@ fn one_line(message: &str) -> String {
     line
 }
 
+fn no_such_column(wanted: &Column, known: &[Column]) -> String {
+    let shown = |column: &Column| match (&wanted.relation, &column.relation) {
+        (Some(_), Some(table)) => format!("{table}.{}", quoted(&column.name)),
+        _ => quoted(&column.name),
+    };
+    let mut seen = HashSet::new();
+    let known: Vec<_> = known.iter().map(shown).filter(|it| seen.insert(it.clone())).collect();
+    format!(
+        "there is no column {}; text goes in single quotes, and the columns here are {}",
+        shown(wanted),
+        if known.is_empty() { "none".to_owned() } else { known.join(", ") }
+    )
+}
+
 impl From<DataFusionError> for SqlError {
     fn from(error: DataFusionError) -> SqlError {
         let root = error.find_root();
@@ -64,6 +81,11 @@ impl From<DataFusionError> for SqlError {
         match root {
             DataFusionError::ResourcesExhausted(cause) => SqlError::Memory(one_line(cause)),
             DataFusionError::SQL(cause, _) => SqlError::from(ParserError::clone(cause)),
+            DataFusionError::SchemaError(cause, _)
+                if let SchemaError::FieldNotFound { field, valid_fields } = &**cause =>
+            {
+                SqlError::Query(one_line(&no_such_column(field, valid_fields)))
+            }
             DataFusionError::IoError(cause) => {
                 Error::Temporary(std::io::Error::new(cause.kind(), cause.to_string())).into()
             }
@@ -76,7 +98,11 @@ impl From<ParserError> for SqlError {
     fn from(error: ParserError) -> SqlError {
         SqlError::Query(match error {
             ParserError::TokenizerError(cause) | ParserError::ParserError(cause) => {
-                format!("the query is not valid SQL: {}", one_line(&cause))
+                let advice = match cause.contains("found: - ") {
+                    true => "; a name with a hyphen goes in double quotes",
+                    false => "",
+                };
+                format!("the query is not valid SQL: {}{advice}", one_line(&cause))
             }
             ParserError::RecursionLimitExceeded => {
                 "the query is nested too deeply; name its parts in a WITH clause".to_owned()

@@ -20,6 +20,8 @@ pub(crate) mod cancel;
 pub(crate) mod catalog;
 mod engine;
 pub(crate) mod error;
+mod far_times;
+mod json;
 mod limits;
 pub(crate) mod names;
 mod order;

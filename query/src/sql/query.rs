@@ -23,8 +23,8 @@ use super::names::Names;
 use super::table::BATCH_BYTES;
 use super::titles::Titles;
 use super::{
-    Bindings, Engine, Limits, Options, Output, ResultWriter, SqlError, SqlType, order, result,
-    session, statement,
+    Bindings, Engine, Limits, Options, Output, ResultWriter, SqlError, SqlType, json, order,
+    result, session, statement,
 };
 
 /// What a row is taken to need in memory, however short it is as text.
@@ -92,6 +92,7 @@ impl Query {
             .with_allow_dml(false)
             .with_allow_statements(false);
         only_queries.verify_plan(&logical).map_err(|_| statement::read_only())?;
+        json::require_types(&logical)?;
         // Only the analyser settles the types, as where the sides of a union differ.
         let config = session.config_options();
         let typed = session.analyzer().execute_and_check(logical.clone(), config, |_, _| {})?;
@@ -146,25 +147,39 @@ impl Query {
         cancel: Cancel,
         out: mpsc::Sender<RecordBatch>,
     ) -> Result<(), SqlError> {
-        let plan = self.physical(&cancel).await?;
-        let mut batches = execute_stream(plan, self.session.task_ctx())?;
-        while let Some(batch) = batches.try_next().await? {
-            let batch = result::conform(&batch, &self.schema, self.session.config_options())?;
+        let plan = self.session.optimize(&self.logical)?;
+        let is_one_stream = self.is_deterministic || order::shows(&plan);
+        let mut streams = if is_one_stream { 1 } else { self.engine.limits().threads };
+        let (mut next, mut batches) = loop {
+            let physical = self.physical(plan.clone(), streams, &cancel).await?;
+            let mut batches = execute_stream(physical, self.session.task_ctx())?;
+            match batches.try_next().await.map_err(SqlError::from) {
+                // Streams that spill can leave one another too little memory to merge with.
+                Err(SqlError::Memory(_)) if streams > 1 => streams = 1,
+                first => break (first?, batches),
+            }
+        };
+        while let Some(batch) = next {
+            let batch = result::conform(&batch, &self.schema)?;
             if batch.num_rows() > 0 && out.send(batch).await.is_err() {
                 break;
             }
+            next = batches.try_next().await?;
         }
         Ok(())
     }
 
-    async fn physical(&mut self, cancel: &Cancel) -> Result<Arc<dyn ExecutionPlan>, SqlError> {
-        let mut plan = self.session.optimize(&self.logical)?;
-        let is_one_stream = self.is_deterministic || order::shows(&plan);
+    async fn physical(
+        &mut self,
+        mut plan: LogicalPlan,
+        streams: usize,
+        cancel: &Cancel,
+    ) -> Result<Arc<dyn ExecutionPlan>, SqlError> {
         let row_bytes = self.inputs.values().map(|it| it.size_hint() / it.rows().max(1)).max();
         let row_bytes = row_bytes.unwrap_or(0) as usize;
         let config = &mut self.session.config_mut().options_mut().execution;
         let Limits { memory, threads, .. } = self.engine.limits();
-        config.target_partitions = if is_one_stream { 1 } else { threads };
+        config.target_partitions = streams;
         // What each sort sets aside for merging its spills must leave room in a small pool.
         let reserved = &mut config.sort_spill_reservation_bytes;
         *reserved = (memory / threads / 4).min(*reserved);

@@ -8,10 +8,7 @@ use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::common::{Result, exec_datafusion_err};
-use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs};
-use datafusion_functions_json::udfs::json_union_to_text_udf;
-use datafusion_functions_json::{JSON_UNION_DATA_TYPE, json_field_metadata};
+use datafusion_functions_json::json_field_metadata;
 
 use super::titles::Titles;
 
@@ -25,8 +22,7 @@ pub(super) fn schema(fields: &Fields, titles: &Titles) -> SchemaRef {
 
 fn plain_field(field: &FieldRef) -> FieldRef {
     let kind = plain(field.data_type());
-    let is_json = *field.data_type() == *JSON_UNION_DATA_TYPE
-        || kind == DataType::Utf8 && field.extension_type_name() == Some("arrow.json");
+    let is_json = kind == DataType::Utf8 && field.extension_type_name() == Some("arrow.json");
     let plain = Field::new(field.name(), kind, field.is_nullable());
     Arc::new(if is_json { plain.with_metadata(json_field_metadata()) } else { plain })
 }
@@ -38,49 +34,24 @@ fn plain(kind: &DataType) -> DataType {
         DataType::Dictionary(_, values) => plain(values),
         DataType::List(item) => DataType::List(plain_field(item)),
         DataType::Struct(members) => DataType::Struct(members.iter().map(plain_field).collect()),
-        union if *union == *JSON_UNION_DATA_TYPE => DataType::Utf8,
         other => other.clone(),
     }
 }
 
 /// `batch` with the names and types of `schema`.
-pub(super) fn conform(
-    batch: &RecordBatch,
-    schema: &SchemaRef,
-    config: &Arc<ConfigOptions>,
-) -> Result<RecordBatch> {
+pub(super) fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let strict = CastOptions { safe: false, ..CastOptions::default() };
     let column = |(array, field): (&ArrayRef, &FieldRef)| {
-        let array = match array.data_type() {
-            union if *union == *JSON_UNION_DATA_TYPE => &json_text(array, field, config)?,
-            DataType::Decimal128(digits, _) => {
-                // Arithmetic checks that a decimal fits its bytes, but not its type's digits.
-                let all = array.as_primitive::<Decimal128Type>();
-                all.validate_decimal_precision(*digits).map_err(|_| {
-                    exec_datafusion_err!(
-                        "Arithmetic overflow: {} needs over {digits} digits",
-                        field.name()
-                    )
-                })?;
-                array
-            }
-            _ => array,
-        };
+        // Arithmetic checks that a decimal fits its bytes, but not its type's digits.
+        if let Some(decimals) = array.as_primitive_opt::<Decimal128Type>() {
+            let (name, digits) = (field.name(), decimals.precision());
+            decimals.validate_decimal_precision(digits).map_err(|_| {
+                exec_datafusion_err!("Arithmetic overflow: {name} needs over {digits} digits")
+            })?;
+        }
         Ok(cast_with_options(array, field.data_type(), &strict)?)
     };
     let columns = batch.columns().iter().zip(&schema.fields).map(column).collect::<Result<_>>()?;
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
-}
-
-fn json_text(union: &ArrayRef, field: &FieldRef, config: &Arc<ConfigOptions>) -> Result<ArrayRef> {
-    let typed = |kind: &DataType| Arc::new(Field::new(field.name(), kind.clone(), true));
-    let call = ScalarFunctionArgs {
-        args: vec![ColumnarValue::Array(union.clone())],
-        arg_fields: vec![typed(union.data_type())],
-        number_rows: union.len(),
-        return_field: typed(&DataType::Utf8View),
-        config_options: config.clone(),
-    };
-    json_union_to_text_udf().invoke_with_args(call)?.into_array(union.len())
 }

@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults as Defaults};
+use datafusion::execution::{
+    FunctionRegistry, SessionState, SessionStateBuilder, SessionStateDefaults as Defaults,
+};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
+use super::far_times::FarTimes;
 use super::order::KeepOrder;
 use super::overflow::{CheckArithmetic, checked_sum};
 use crate::indexes::{AggregateCodes, PushDownTop};
@@ -39,7 +42,8 @@ pub(crate) fn new(environment: Arc<RuntimeEnv>) -> Result<SessionState> {
         .with_optimizer_rule(Arc::new(PushDownTop))
         .with_physical_optimizer_rules(physical_rules)
         .build();
-    datafusion_functions_json::register_all(&mut session)?;
+    super::json::register(&mut session)?;
+    session.register_function_rewrite(Arc::new(FarTimes))?;
     session.mark_start_execution();
     Ok(session)
 }

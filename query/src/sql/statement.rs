@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::{MAX_QUERY_BYTES, SqlError};
@@ -52,6 +52,26 @@ impl Dialect for Sql {
             Precedence::PgOther => GenericDialect.prec_value(Precedence::AtTz) + 1,
             other => GenericDialect.prec_value(other),
         }
+    }
+
+    /// The usual parser takes all of `b AND c` for the operand in `a IS DISTINCT FROM b AND c`.
+    fn parse_infix(
+        &self,
+        parser: &mut Parser<'_>,
+        left: &Expr,
+        precedence: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        use Keyword::{DISTINCT, FROM, IS, NOT};
+        let comparison = match () {
+            () if parser.parse_keywords(&[IS, DISTINCT, FROM]) => Expr::IsDistinctFrom,
+            () if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) => Expr::IsNotDistinctFrom,
+            () => return None,
+        };
+        Some(
+            parser
+                .parse_subexpr(precedence)
+                .map(|right| comparison(left.clone().into(), right.into())),
+        )
     }
 
     supported!(
@@ -96,6 +116,9 @@ pub(crate) fn parse(sql: &str) -> Result<Statement, SqlError> {
         return refused(format!(
             "the query has more than {MAX_OPERATORS} operators and keywords; use IN, or a join"
         ));
+    }
+    if tokens.iter().any(|it| it.token == Token::Caret) {
+        return refused("^ is a power in some dialects and XOR in others; use power(a, b)");
     }
     let mut all = DFParserBuilder::new(tokens).with_dialect(&Sql).build()?.parse_statements()?;
     match (all.pop_front(), all.is_empty()) {

@@ -68,18 +68,19 @@ impl Titles {
                         // The brackets keep it apart from the names of columns.
                         let alias = unique(&format!("({title})"), &mut taken);
                         let alias = Ident::with_quote('"', alias);
-                        // After DISTINCT, DataFusion finds a key of the order only by its alias.
-                        let keys =
-                            keys.iter_mut().filter(|key| column.is_none() && key.expr == *expr);
-                        for key in keys.filter(|key| !matches!(key.expr, Expr::Value(_))) {
-                            key.expr = Expr::Identifier(alias.clone());
-                        }
                         *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
                         Some(title)
                     }
                 }
                 _ => None,
             });
+            // After DISTINCT, DataFusion finds a key of the order only by its alias.
+            if let SelectItem::ExprWithAlias { expr, alias } = item
+                && !matches!(expr, Expr::Value(_) | Expr::Identifier(_))
+            {
+                let same = keys.iter_mut().filter(|key| key.expr == *expr);
+                same.for_each(|key| key.expr = Expr::Identifier(alias.clone()));
+            }
         }
         let last = last.map(|last| titles.drain(last + 1..).rev().collect()).unwrap_or_default();
         titles.truncate(first.unwrap_or(usize::MAX));

@@ -31,6 +31,7 @@ fn names_work_in_any_case_and_come_back_as_spelled() {
             r#"SELECT R.name, s.name, "depth m" FROM rivers r JOIN seas S ON r.SEA = s.sea"#,
             "Name,NAME,depth m\nRhine,Nordsee,95\n",
         ),
+        ("SELECT DISTINCT km % 2 AS odd FROM rivers ORDER BY km % 2", "odd\n0\n1\n"),
         ("SELECT count(*) FROM rivers a JOIN rivers b USING (km)", "count(*)\n3\n"),
     ];
     for (sql, expected) in cases {
@@ -108,6 +109,10 @@ fn subqueries_windows_and_series_work() {
         (
             "WITH RECURSIVE n AS (SELECT 1 AS i UNION ALL SELECT i + 1 FROM n WHERE i < 3) SELECT * FROM n",
             "1 2 3",
+        ),
+        (
+            "SELECT false IS DISTINCT FROM true AND false, 1 IS NOT DISTINCT FROM 2 OR true",
+            "false,true",
         ),
         ("SELECT 1 UNION ALL SELECT 2.5", "1.0 2.5"),
     ];

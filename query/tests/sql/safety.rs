@@ -107,5 +107,5 @@ fn a_query_that_is_too_long_or_deep_is_refused() {
     store.refuses(&format!("SELECT 1{}", "+1".repeat(100_000)), "operators");
     store.refuses(&format!("SELECT {}1{}", "(".repeat(5000), ")".repeat(5000)), "nested");
     store.refuses(&format!("SELECT 1 FROM t{}", ",t".repeat(5000)), "tables");
-    assert_eq!(store.rows(&format!("SELECT 1{}", "+1".repeat(200))), "201");
+    assert_eq!(store.rows(&format!("SELECT 1{}", "+3*2-5".repeat(50))), "51");
 }

@@ -91,11 +91,14 @@ fn statistics_skip_sections_and_change_no_answer() {
         "rare IS NOT NULL",
     ];
     for is_edited in [false, true] {
-        for filter in filters {
+        let ids =
+            filters.map(|filter| format!("string_agg(id::text, ' ') FILTER (WHERE {filter})"));
+        let plain =
+            store.text(&format!("SELECT {} FROM t", ids.join(",")), &plain_scan(), Output::Csv);
+        for (filter, expected) in filters.iter().zip(plain.lines().last().unwrap().split(',')) {
             let sql = format!("SELECT id FROM t WHERE {filter}");
-            let answer = store.csv(&sql);
-            assert_eq!(answer, store.text(&sql, &plain_scan(), Output::Csv), "{filter}");
-            assert!(answer.lines().count() > 1 && scanned(&store, &sql) < ROWS - 1, "{filter}");
+            assert_eq!(store.rows(&sql), expected, "{filter}");
+            assert!(!expected.is_empty() && scanned(&store, &sql) < ROWS - 1, "{filter}");
         }
         // Bounds that a float cannot tell apart rule nothing out.
         assert_eq!(store.rows(&format!("SELECT id FROM t WHERE big = 1{:029}", 5999)), "5999");

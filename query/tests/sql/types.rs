@@ -95,6 +95,22 @@ fn a_long_number_in_a_query_is_not_rounded() {
 }
 
 #[test]
+fn a_timestamp_is_compared_with_text_of_any_year() {
+    let store = Store::new();
+    store.create("t.csv", "id,until\n1,2026-03-01 00:00:00\n2,9999-12-31 00:00:00\n");
+    for (filter, ids) in [
+        ("= '9999-12-31'", "2"),
+        ("> '2026-01-01'", "1 2"),
+        ("BETWEEN '2026-01-01' AND '2030-01-01'", "1"),
+        ("IN ('2026-03-01', '1000-01-01')", "1"),
+        ("> DATE '2026-03-02'", "2"),
+        ("BETWEEN '1000-01-01' AND '2030-01-01'", "1"),
+    ] {
+        assert_eq!(store.rows(&format!("SELECT id FROM t WHERE until {filter}")), ids);
+    }
+}
+
+#[test]
 fn members_of_json_and_cbor_rows_are_columns() {
     let lines = r#"{"id":1,"at":"2026-03-01","tag":"12","geo":{"city":"Köln","at":[50.9,6.9]},"any":1}
 {"tag":"a\"b\n","id":2,"geo":null,"any":"one","say \"hi\"":true}
@@ -123,6 +139,24 @@ fn members_of_json_and_cbor_rows_are_columns() {
              WHERE geo->>'city' = 'Köln'"
         );
         assert_eq!(store.rows(&nested), "\"[50.9,6.9]\",51.9,2");
+    }
+}
+
+#[test]
+fn nested_numbers_keep_their_digits_and_are_compared_only_with_a_type() {
+    let store = Store::new();
+    let rows = ["9", "10", "9.50", "null", WIDE].map(|n| format!("{{\"d\":{{\"n\":{n}}}}}\n"));
+    store.create("j.ndjson", rows.concat());
+    assert_eq!(store.rows("SELECT d->'n' FROM j"), format!("9 10 9.50  {WIDE}"));
+    let sorted = "SELECT (d->'n')::double AS n FROM j WHERE (d->'n')::double < 99 ORDER BY n";
+    assert_eq!(store.rows(sorted), "9.0 9.5 10.0");
+    store.refuses("SELECT (d->'n')::bigint FROM j", "cast");
+    for untyped in [
+        "SELECT 1 FROM j WHERE d->'n' > 9",
+        "SELECT d->'n' AS n FROM j ORDER BY n",
+        "SELECT max(json_get(d, 'n')) FROM j",
+    ] {
+        store.refuses(untyped, "use ->>");
     }
 }
 

@@ -18,6 +18,8 @@ use datafusion::physical_expr_common::datum::apply;
 
 pub(super) use self::sum::checked_sum;
 
+const PREFIX: &str = "checked";
+
 /// Replaces integer arithmetic by calls that check it. It runs once the operands have one type,
 /// and before any constant is folded.
 #[derive(Debug)]
@@ -55,23 +57,31 @@ fn checked(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         }
         other => return Ok(Transformed::no(other)),
     };
-    let signature = Signature::any(2, Volatility::Immutable);
-    Ok(Transformed::yes(ScalarUDF::from(Checked { op, signature }).call(vec![left, right])))
+    let (mut signs, mut operands) = match left {
+        Expr::ScalarFunction(call) if call.func.inner().is::<Checked>() => {
+            (call.func.name()[PREFIX.len()..].to_owned(), call.args)
+        }
+        first => (String::new(), vec![first]),
+    };
+    signs += &op.to_string();
+    operands.push(right);
+    let (name, signature) =
+        (format!("{PREFIX}{signs}"), Signature::variadic_any(Volatility::Immutable));
+    Ok(Transformed::yes(ScalarUDF::from(Checked { name, signature }).call(operands)))
 }
 
+/// A whole chain such as `a * b + c`, worked from the left. Nested calls would take cubic time to
+/// plan.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Checked {
-    op: Operator,
+    /// [`PREFIX`], and the sign before each operand but the first.
+    name: String,
     signature: Signature,
 }
 
 impl ScalarUDFImpl for Checked {
     fn name(&self) -> &str {
-        match self.op {
-            Operator::Plus => "checked_add",
-            Operator::Minus => "checked_subtract",
-            _ => "checked_multiply",
-        }
+        &self.name
     }
 
     fn signature(&self) -> &Signature {
@@ -89,11 +99,11 @@ impl ScalarUDFImpl for Checked {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let kernel = match self.op {
-            Operator::Plus => numeric::add,
-            Operator::Minus => numeric::sub,
-            _ => numeric::mul,
-        };
-        apply(&call.args[0], &call.args[1], kernel)
+        let mut steps = self.name[PREFIX.len()..].chars().zip(&call.args[1..]);
+        steps.try_fold(call.args[0].clone(), |so_far, (sign, operand)| match sign {
+            '+' => apply(&so_far, operand, numeric::add),
+            '-' => apply(&so_far, operand, numeric::sub),
+            _ => apply(&so_far, operand, numeric::mul),
+        })
     }
 }
