@@ -33,7 +33,8 @@ pub(in crate::rows) fn read(
     loop {
         let source = &mut chunks.source;
         // A later batch may be a pipe that stays open, so it is read only as far as it must be.
-        if target.is_none() {
+        // A workbook has already arrived whole.
+        if target.is_none() || is_sheet {
             source.fill(size + 1)?;
         }
         let at_hand = source.bytes().len();

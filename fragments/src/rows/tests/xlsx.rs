@@ -153,3 +153,12 @@ fn text_is_written_as_text() {
     let sheet = io::read_to_string(archive.by_name("xl/worksheets/sheet1.xml").unwrap()).unwrap();
     assert!(sheet.contains(r#"t="inlineStr"><is><t xml:space="preserve">=1+1</t>"#), "{sheet}");
 }
+
+#[test]
+fn a_later_workbook_raises_the_doubts_of_a_first_one() {
+    let fill = |sheet: &mut Worksheet| {
+        sheet.write_row_matrix(0, 0, [["a", "b"], ["", "mm"], ["x", "1"], ["y", "2"]]).unwrap();
+    };
+    let notes = workbook(&[&fill]).onto(table("a,b")).gives("a,b\n,mm\nx,1\ny,2\n");
+    assert!(notes.messages()[0].contains("row of units"));
+}
