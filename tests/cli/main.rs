@@ -6,6 +6,8 @@ mod cases;
 mod changes;
 mod conventions;
 mod damage;
+#[cfg(feature = "sql")]
+mod index;
 mod job;
 mod limits;
 mod manage;

@@ -5,6 +5,8 @@ mod access;
 mod blocks;
 mod datasets;
 mod feed;
+#[cfg(feature = "sql")]
+mod indexes;
 mod job;
 mod limits;
 mod provenance;

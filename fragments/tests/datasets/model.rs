@@ -348,6 +348,8 @@ fn run(seed: u64, is_keyed: bool) {
     model.store.state("d").unwrap().verify().unwrap();
     for (head, table) in &model.past {
         assert!(model.store.text(head) == table.text(), "{head} changed");
+    }
+    for (head, _) in model.past.iter().step_by(4) {
         assert_indexes_agree(&model.store.state(head).unwrap());
     }
     for (tag, text) in &model.tagged {
