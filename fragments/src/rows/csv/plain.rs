@@ -203,7 +203,7 @@ pub(in crate::rows) fn convert(
                 let cells = fields.map(|field| field.text().filter(|_| !dialect.is_null(field)));
                 let start = rows.bytes.len();
                 write_record(cells, b',', &mut rows.bytes);
-                if dialect.header_row.as_deref() == Some(&rows.bytes[start..]) {
+                if dialect.is_header(&rows.bytes[start..]) {
                     rows.bytes.truncate(start);
                     break Some(Fault::from(Cause::HeaderAgain).at(record.line));
                 }

@@ -99,6 +99,7 @@ fn a_title_that_the_cells_bear_out_is_skipped() {
 fn the_seams_of_joined_files_are_not_stored() {
     for (text, cause) in [
         ("a,b\n1,2\na,b\n3,4\n", "the header again"),
+        ("a,b\n1,2\nb,a\n4,3\n", "the header again"),
         ("a;b\r\n1;2\r\n\"a\";\"b\"\r\n", "the header again"),
         ("\u{feff}a,b\n1,2\n\u{feff}a,b\n3,4\n", "byte-order mark"),
         ("a,b\r1,2\r\u{feff}\"b\",\"a\"\r", "byte-order mark"),
