@@ -6,8 +6,8 @@ set -euo pipefail
 examples=$(cd "$(dirname "$0")" && pwd)
 if [ -z "${CULLET-}" ]; then
     cd "$examples/.."
-    cargo build --release
-    CULLET=${CARGO_TARGET_DIR:-target}/release/cullet
+    cargo build
+    CULLET=${CARGO_TARGET_DIR:-target}/debug/cullet
 fi
 binary=$(command -v "$CULLET") || {
     echo "$CULLET is not a program; set CULLET to a cullet binary, or unset it to build one" >&2
@@ -41,6 +41,7 @@ run 'cullet create air air.csv --key date,station --type pm25=number'
 run 'cullet append air air-new.csv'
 run 'cullet get air --row 370'
 run 'cullet get air --key 2026-02-14 007 --format ndjson'
+run 'cullet sql "SELECT station, max(pm25) FROM air GROUP BY station ORDER BY station"'
 run 'cullet compact air'
 run 'cullet verify air'
 run 'cullet export air -o all.csv'
