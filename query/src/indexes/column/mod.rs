@@ -30,6 +30,9 @@ const FILE_OVERHEAD: u64 = 256;
 /// A pending edit cuts a batch in two, and so costs about this much.
 const EDIT_COST: u64 = 3_000;
 
+/// A part is decoded at once. Sparse JSON rows can have far more cells than bytes.
+const MAX_CELLS: u64 = 8 << 20;
+
 /// An index whose parts hold all that a query needs of a table.
 struct Covering {
     index: Index,
@@ -64,10 +67,12 @@ impl Covering {
         self.index.definition().filter.is_some()
     }
 
-    /// `None` if the part lacks a column.
+    /// `None` if the part lacks a column, or is too much to decode.
     fn cost(&self, part: &Part) -> Option<u64> {
-        if part::row_count(part) == Some(0) {
-            return Some(0);
+        match part::row_count(part).unwrap_or(1).saturating_mul(self.files.len() as u64) {
+            0 => return Some(0),
+            cells if cells > MAX_CELLS => return None,
+            _ => {}
         }
         let bytes = |name| Some(part.files.get(name)?.len().saturating_sub(FILE_OVERHEAD));
         Some(self.files.iter().map(bytes).sum::<Option<u64>>()? * PART_BYTE_COST)

@@ -127,38 +127,40 @@ impl Question<'_> {
         mut each: impl FnMut(u64, u32, &[u32]),
     ) -> Result<u64> {
         let (mut reader, mut counts, mut total) = (Words::new(), Vec::new(), 0_u64);
-        let mut loose = |position: Option<u64>, row: &[u8]| {
+        let mut loose = |position: u64, row: &[u8]| {
             let length = self.count(&mut reader, row, &mut counts);
-            position.into_iter().for_each(|position| each(position, length, &counts));
+            each(position, length, &counts);
             total += u64::from(length);
         };
+        let first = stretch.positions().start;
         let (Some(part), Some(section)) = (part, stretch.section()) else {
-            let mut positions = stretch.positions();
+            let mut next = first;
             each_row(self.layout, stretch.read(), |row| {
-                loose(positions.next(), row);
+                loose(next, row);
+                next += 1;
                 Ok(())
             })?;
             return Ok(total);
         };
-        let edits = stretch.edits();
+        let (edits, mut removed) = (stretch.edits(), 0);
         for (offset, row) in edits {
-            row.iter().for_each(|row| loose(stretch.position_of(*offset), row));
+            match row {
+                Some(row) => loose(first + offset - removed, row),
+                None => removed += 1,
+            }
         }
         let indexed = Segment::with(part, section.rows.end - section.rows.start, |segment| {
             let lengths = (is_scoring || !edits.is_empty()).then(|| segment.lengths());
             let lengths = lengths.transpose()?;
             let length = |row: u32| lengths.as_ref().map_or(0, |lengths| lengths.fieldnorm(row));
-            let (mut edits_ahead, mut position) = (edits, stretch.positions().start);
+            let (mut ahead, mut removed) = (edits.iter().peekable(), 0);
             segment.occurrences(&self.words, |row, counts| {
                 let offset = u64::from(row);
-                while let Some(((_, new), rest)) =
-                    edits_ahead.split_first().filter(|((edited, _), _)| *edited < offset)
-                {
-                    position = position.wrapping_sub(new.is_none().into());
-                    edits_ahead = rest;
+                while let Some((_, new)) = ahead.next_if(|(edited, _)| *edited < offset) {
+                    removed += u64::from(new.is_none());
                 }
-                if edits_ahead.first().is_none_or(|(edited, _)| *edited != offset) {
-                    each(position.wrapping_add(offset), length(row), counts);
+                if ahead.peek().is_none_or(|(edited, _)| *edited != offset) {
+                    each(first + offset - removed, length(row), counts);
                 }
                 Ok(())
             })?;

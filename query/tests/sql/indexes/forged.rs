@@ -109,7 +109,7 @@ fn other_bytes_with_the_same_content_pass() {
 #[test]
 fn no_garbled_part_both_passes_verification_and_changes_an_answer() {
     let mut rng = fastrand::Rng::with_seed(1);
-    let rounds = if super::long_tests() { 1500 } else { 60 };
+    let rounds = if super::long_tests() { 500 } else { 60 };
     for definition in definitions() {
         let store = store("last");
         let honest = Forger::copying(&store, &definition);

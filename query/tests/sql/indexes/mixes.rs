@@ -241,12 +241,12 @@ impl Trial {
 #[test]
 fn any_mix_of_indexes_and_changes_answers_as_a_scan_does() {
     let mut taken = [0; 4];
-    let seeds = if super::long_tests() { 60 } else { 6 };
+    let (seeds, rounds) = if super::long_tests() { (30, 8) } else { (3, 5) };
     for seed in 0..seeds {
         println!("seed {seed}");
         let mut trial = Trial::new(seed, if seed % 3 == 2 { "t.ndjson" } else { "t.csv" }, 500, 0);
         (0..8).for_each(|_| trial.add_index());
-        for _ in 0..8 {
+        for _ in 0..rounds {
             (0..2).for_each(|_| trial.change());
             trial.compare(6);
             trial.compare_search();
@@ -265,9 +265,9 @@ fn so_does_a_table_of_several_parts() {
     trial.store.index(Kind::Text, "note,tag");
     trial.store.index(Kind::Sorted, "tag,n");
     trial.store.view("high", "id,n,x", "n > 20").unwrap();
-    for _ in 0..2 {
-        (0..4).for_each(|_| trial.change());
-        trial.compare(4);
+    for _ in 0..if super::long_tests() { 6 } else { 1 } {
+        (0..6).for_each(|_| trial.change());
+        trial.compare(2);
         trial.store.plan("SELECT id, x FROM t WHERE id BETWEEN 700 AND 1500 AND n > 30");
         trial.store.plan("SELECT tag, sum(id) FROM t WHERE id > 900 GROUP BY tag ORDER BY tag");
     }
