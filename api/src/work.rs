@@ -25,7 +25,7 @@ pub(crate) enum Lane {
     /// Waits for changes, with no thread.
     Feed,
     /// Runs a query on the engine's threads.
-    #[cfg_attr(not(feature = "sql"), expect(dead_code))]
+    #[cfg_attr(not(feature = "sql"), allow(dead_code))]
     Sql,
 }
 

@@ -9,7 +9,7 @@ use crate::Context;
 use crate::failure::{Failure, Result};
 
 #[derive(Args)]
-#[cfg_attr(not(feature = "sql"), expect(dead_code))]
+#[cfg_attr(not(feature = "sql"), allow(dead_code))]
 #[command(
     after_help = r#"A table is a dataset's name, or any REF in double quotes. SQL only reads.
 
