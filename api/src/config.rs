@@ -44,6 +44,8 @@ impl FromStr for Token {
 pub struct Config {
     /// The address to listen on. Port 0 takes a free one.
     pub listen: SocketAddr,
+    /// The address on which to answer Arrow Flight SQL, if any.
+    pub flight: Option<SocketAddr>,
     /// What every write must present.
     pub token: Token,
     /// Lets anyone read, from any web origin.
@@ -65,6 +67,7 @@ impl Config {
     pub fn new(token: Token) -> Config {
         Config {
             listen: Config::DEFAULT_ADDRESS,
+            flight: None,
             token,
             public: false,
             behind_proxy: false,
@@ -73,9 +76,9 @@ impl Config {
         }
     }
 
-    /// Whether every client is a program on this machine.
-    pub(crate) fn is_local(&self) -> bool {
-        self.listen.ip().to_canonical().is_loopback() && !self.behind_proxy && !self.public
+    /// Whether every client that reaches `address` is a program on this machine.
+    pub(crate) fn is_local(&self, address: SocketAddr) -> bool {
+        address.ip().to_canonical().is_loopback() && !self.behind_proxy && !self.public
     }
 }
 
@@ -155,7 +158,7 @@ mod tests {
     fn only_a_private_loopback_address_is_local() {
         let is_local = |address: &str| {
             let token = "0123456789abcdef".parse().unwrap();
-            Config { listen: address.parse().unwrap(), ..Config::new(token) }.is_local()
+            Config::new(token).is_local(address.parse().unwrap())
         };
         assert!(["127.0.0.1:1", "[::1]:1", "[::ffff:127.0.0.1]:1"].into_iter().all(is_local));
         assert!(!["0.0.0.0:1", "[::]:1", "192.0.2.1:1"].into_iter().any(is_local));

@@ -25,9 +25,18 @@ const STREAMS_PER_CONNECTION: u32 = 64;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-pub(crate) async fn serve(app: App, router: Router, stream: TcpStream, tls: Option<TlsAcceptor>) {
+/// What one listener offers.
+#[derive(Clone)]
+pub(crate) struct Offer {
+    pub router: Router,
+    pub tls: Option<TlsAcceptor>,
+    /// Whether clients speak HTTP/2 even without TLS, as gRPC's do.
+    pub is_grpc: bool,
+}
+
+pub(crate) async fn serve(app: App, offer: Offer, stream: TcpStream) {
     app.metrics.connections.inc();
-    if let Err(error) = converse(&app, router, stream, tls).await {
+    if let Err(error) = converse(&app, offer, stream).await {
         tracing::debug!("a connection ended early: {error}");
     }
     app.metrics.connections.dec();
@@ -35,14 +44,17 @@ pub(crate) async fn serve(app: App, router: Router, stream: TcpStream, tls: Opti
 
 async fn converse(
     app: &App,
-    router: Router,
+    Offer { router, tls, is_grpc }: Offer,
     stream: TcpStream,
-    tls: Option<TlsAcceptor>,
 ) -> Result<(), Failure> {
     stream.set_nodelay(true)?;
     let patience = app.config.limits.patience;
     let socket = Socket { stream, patience, stalled: None, finished: false };
-    let Some(tls) = tls else { return speak_http1(app, router, socket).await };
+    let tls = match tls {
+        Some(tls) => tls,
+        None if is_grpc => return Box::pin(speak_http2(app, router, socket)).await,
+        None => return speak_http1(app, router, socket).await,
+    };
     let secured = timeout(patience, tls.accept(socket)).await??;
     match secured.get_ref().1.alpn_protocol() {
         Some(b"h2") => Box::pin(speak_http2(app, router, secured)).await,
@@ -74,8 +86,10 @@ async fn speak_http1(app: &App, router: Router, io: impl Transport) -> Result<()
 
 async fn speak_http2(app: &App, router: Router, io: impl Transport) -> Result<(), Failure> {
     let (patience, was_used) = (app.config.limits.patience, AtomicBool::new(true));
+    let has_asked = AtomicBool::new(false);
     let service = service_fn(|request| {
         was_used.store(true, Relaxed);
+        has_asked.store(true, Relaxed);
         router.clone().call(Drained::wrap(request))
     });
     let mut connection = pin!(
@@ -96,6 +110,10 @@ async fn speak_http2(app: &App, router: Router, io: impl Transport) -> Result<()
         ended = &mut connection => return Ok(ended?),
         () = app.stopped() => {}
         () = idle => {}
+    }
+    // A graceful shutdown would wait for the greeting of a client that has sent none.
+    if !has_asked.load(Relaxed) {
+        return Ok(());
     }
     // Streams that are open carry on to their end.
     connection.as_mut().graceful_shutdown();

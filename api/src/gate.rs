@@ -1,6 +1,6 @@
 //! What stands before every route: who may use it, what every answer says, and the count.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -34,6 +34,8 @@ pub(crate) enum Access {
 
 pub(crate) struct Gate {
     pub app: App,
+    /// What the route listens on.
+    pub address: SocketAddr,
     pub access: Access,
     /// The query parameters that the route takes, if it refuses others.
     pub parameters: Option<Vec<String>>,
@@ -66,7 +68,7 @@ impl Gate {
 
     fn admit(&self, request: &Request) -> Result<()> {
         let config = &self.app.config;
-        let is_open_here = self.access != Access::Write && config.is_local();
+        let is_open_here = self.access != Access::Write && config.is_local(self.address);
         if self.access == Access::Open
             || self.access == Access::Read && config.public
             || is_open_here && authority(request).is_none_or(names_this_machine)

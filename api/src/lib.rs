@@ -10,6 +10,8 @@ mod connection;
 mod download;
 mod drain;
 mod extract;
+#[cfg(feature = "sql")]
+mod flight;
 mod gate;
 mod metrics;
 mod pipeline;

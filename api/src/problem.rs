@@ -42,6 +42,8 @@ pub(crate) enum Dialect {
     ProblemJson,
     Gateway,
     Rpc,
+    /// Flight words a problem as a gRPC status, once the gate has counted it.
+    Grpc,
 }
 
 impl Dialect {
@@ -49,6 +51,7 @@ impl Dialect {
         match path.split('/').nth(1) {
             Some("ipfs" | "routing") => Dialect::Gateway,
             Some("api") => Dialect::Rpc,
+            Some("arrow.flight.protocol.FlightService") => Dialect::Grpc,
             _ => Dialect::ProblemJson,
         }
     }
@@ -103,6 +106,7 @@ impl Problem {
         let Some(problem) = response.extensions_mut().remove::<Problem>() else { return };
         let (media_type, body) = match dialect {
             Dialect::ProblemJson => ("application/problem+json", json!(problem).to_string()),
+            Dialect::Grpc => return drop(response.extensions_mut().insert(problem)),
             Dialect::Gateway => ("text/plain; charset=utf-8", format!("{problem}\n")),
             Dialect::Rpc => {
                 let error = json!({ "Message": problem.detail, "Code": 0, "Type": "error" });

@@ -6,7 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
 use cullet_fragments::Repository;
+use futures_util::future::join_all;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
@@ -19,14 +21,18 @@ use tokio_rustls::rustls::{ServerConfig, crypto};
 
 use crate::app::{App, Shared};
 use crate::config::{Config, Tls};
-use crate::{compactor, connection, routes};
+use crate::connection::{self, Offer};
+use crate::{compactor, routes};
 
 /// Why a server could not start.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The address is taken or not this machine's.
-    #[error("cannot listen on {0}: {1}; --listen chooses another address")]
-    Listen(SocketAddr, io::Error),
+    #[error("cannot listen on {0}: {1}; {2} chooses another address")]
+    Listen(SocketAddr, io::Error, &'static str),
+    /// Flight was asked of a build that lacks it.
+    #[error("this build has no SQL; leave out --flight, or use a build with the `sql` feature")]
+    NoFlight,
     /// The certificate or key cannot be used.
     #[error("cannot use {0} for TLS: {1}")]
     Tls(String, String),
@@ -48,12 +54,22 @@ impl Server {
     pub fn start(repository: Repository, mut config: Config) -> Result<Server, Error> {
         let tls = config.tls.as_ref().map(acceptor).transpose()?;
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-        let listener = runtime
-            .block_on(TcpListener::bind(config.listen))
-            .map_err(|error| Error::Listen(config.listen, error))?;
-        config.listen = listener.local_addr()?;
+        let bind = |address: &mut SocketAddr, flag| {
+            let bound = runtime.block_on(TcpListener::bind(*address));
+            let listener = bound.map_err(|error| Error::Listen(*address, error, flag))?;
+            *address = listener.local_addr()?;
+            Ok::<_, Error>(listener)
+        };
+        let http = bind(&mut config.listen, "--listen")?;
+        let flight = config.flight.as_mut().map(|it| bind(it, "--flight")).transpose()?;
         let app = Shared::new(repository, config);
-        let serving = runtime.spawn(serve(app.clone(), listener, tls));
+        let offer = |router, is_grpc| Offer { router, tls: tls.clone(), is_grpc };
+        let mut listeners = vec![(http, offer(routes::router(&app), false))];
+        if let Some(listener) = flight {
+            let router = flight_router(&app, listener.local_addr()?)?;
+            listeners.push((listener, offer(router, true)));
+        }
+        let serving = runtime.spawn(serve(app.clone(), listeners));
         Ok(Server { app, serving, runtime })
     }
 
@@ -66,6 +82,12 @@ impl Server {
     pub fn url(&self) -> String {
         let scheme = if self.app.config.tls.is_some() { "https" } else { "http" };
         format!("{scheme}://{}", self.address())
+    }
+
+    /// Where it answers Flight SQL, such as `grpc://127.0.0.1:7451`.
+    pub fn flight_url(&self) -> Option<String> {
+        let scheme = if self.app.config.tls.is_some() { "grpc+tls" } else { "grpc" };
+        self.app.config.flight.map(|address| format!("{scheme}://{address}"))
     }
 
     /// Calls `ready` once SIGINT and SIGTERM are handled, and serves until one of them comes.
@@ -114,31 +136,44 @@ fn acceptor(tls: &Tls) -> Result<TlsAcceptor, Error> {
     Ok(Arc::new(config).into())
 }
 
-async fn serve(app: App, listener: TcpListener, tls: Option<TlsAcceptor>) {
-    let (router, limits) = (routes::router(&app), app.config.limits);
-    let compactor = tokio::spawn(compactor::run(app.clone()));
-    let places = Arc::new(Semaphore::new(limits.connections));
-    let accept = async {
-        while let Ok(place) = places.clone().acquire_owned().await {
-            match listener.accept().await {
-                Ok((stream, _)) => {
-                    let served =
-                        connection::serve(app.clone(), router.clone(), stream, tls.clone());
-                    tokio::spawn(async move { (served.await, place).0 });
-                }
-                Err(error) => {
-                    // Out of file descriptors, most likely, which only time mends.
-                    tracing::warn!("cannot accept a connection: {error}");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
+#[cfg(feature = "sql")]
+fn flight_router(app: &App, address: SocketAddr) -> Result<Router, Error> {
+    Ok(crate::flight::router(app, address))
+}
+
+#[cfg(not(feature = "sql"))]
+fn flight_router(_: &App, _: SocketAddr) -> Result<Router, Error> {
+    Err(Error::NoFlight)
+}
+
+/// Accepts connections for as long as it is polled, each once there is a place for it.
+async fn accept(app: &App, places: &Arc<Semaphore>, (listener, offer): (TcpListener, Offer)) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => {
+                // Taken afterwards, so that a listener at which nobody calls holds none.
+                let Ok(place) = places.clone().acquire_owned().await else { return };
+                let served = connection::serve(app.clone(), offer.clone(), stream);
+                tokio::spawn(async move { (served.await, place).0 });
+            }
+            Err(error) => {
+                // Out of file descriptors, most likely, which only time mends.
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
-    };
+    }
+}
+
+async fn serve(app: App, listeners: Vec<(TcpListener, Offer)>) {
+    let limits = app.config.limits;
+    let compactor = tokio::spawn(compactor::run(app.clone()));
+    let places = Arc::new(Semaphore::new(limits.connections));
+    let accepting = listeners.into_iter().map(|listener| accept(&app, &places, listener));
     tokio::select! {
-        () = accept => {}
+        _ = join_all(accepting) => {}
         () = app.stopped() => {}
     }
-    drop(listener);
     let all_closed = places.acquire_many(limits.connections as u32);
     if tokio::time::timeout(limits.patience, all_closed).await.is_err() {
         tracing::warn!("closing connections whose requests did not finish in time");

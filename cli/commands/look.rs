@@ -6,6 +6,7 @@ use clap::{ArgGroup, Args};
 use cullet_fragments::{Commit, DiffSummary, Error, RowDiff};
 use indicatif::DecimalBytes;
 
+use super::derive::origin_fields;
 use crate::Context;
 use crate::failure::{Failure, Result};
 use crate::print::{Lines, changes, count, notice, stdout};
@@ -75,6 +76,7 @@ impl Show {
             lines.status(&shown.status)?;
             lines.field("size", DecimalBytes(shown.status.size.unwrap_or(shown.bytes)))?;
             super::describe::shape(lines, shown)?;
+            origin_fields(shown.derivation.as_ref(), |name, value| lines.field(name, value))?;
             lines.field("author", &shown.author)?;
             lines.field("created", shown.created)?;
             shown.meta.fields().into_iter().try_for_each(|(name, value)| lines.field(name, value))
@@ -105,6 +107,9 @@ fn commit_lines(lines: &mut Lines, commit: &Commit) -> io::Result<()> {
         .restores
         .iter()
         .try_for_each(|state| lines.line(format_args!("    restores {state}")))?;
+    origin_fields(commit.derivation.as_ref(), |name, value| {
+        lines.line(format_args!("    {name:<6} {value}"))
+    })?;
     commit
         .message
         .iter()

@@ -95,8 +95,9 @@ impl Remove {
         if self.undo {
             return context.report(&repository.undo_removal(&self.name)?, Lines::status);
         }
+        let remove = || repository.remove(&self.name, self.grace.unwrap_or(REMOVAL_GRACE));
         context.report(
-            &repository.remove(&self.name, self.grace.unwrap_or(REMOVAL_GRACE))?,
+            &super::derive::noting_keepers(&repository, &self.name, remove)?,
             |lines, removed| {
                 lines.line(format_args!(
                     "removed {0}; `cullet remove --undo {0}` brings it back until {1}",

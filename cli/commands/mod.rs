@@ -1,6 +1,7 @@
 //! The commands. Each module holds the arguments and the adapter of a few related ones.
 
 mod blocks;
+mod derive;
 mod describe;
 mod export;
 mod files;
@@ -45,6 +46,8 @@ pub enum Command {
     Sql(sql::Sql),
     /// Find rows by their words, best first
     Search(search::Search),
+    /// Store a query's result as a dataset that can be replayed, or bring one up to date
+    Derive(derive::Derive),
     /// List the datasets
     List(look::List),
     /// Describe a state
@@ -119,6 +122,7 @@ impl Command {
             Command::Export(command) => command.run(context),
             Command::Sql(command) => command.run(context),
             Command::Search(command) => command.run(context),
+            Command::Derive(command) => command.run(context),
             Command::List(command) => command.run(context),
             Command::Show(command) => command.run(context),
             Command::Log(command) => command.run(context),

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use clap::{ArgGroup, Args, Subcommand};
 use cullet_fragments::{
-    Did, Error, Expected, History, Proven, Question, Role, Standing, Verified, VerifiedFile,
-    WriterChange, verify_file_with,
+    Derivations, Did, Error, Expected, History, Proven, Question, Role, Standing, Unreplayed,
+    Verified, VerifiedFile, VerifiedInput, WriterChange, verify_file_with,
 };
 use cullet_store::Cid;
 use indicatif::DecimalBytes;
@@ -41,6 +41,9 @@ pub struct Verify {
     /// on a rollback or a fork. May be repeated
     #[arg(long, value_name = "CID")]
     since: Vec<Cid>,
+    /// Also run a derived dataset's queries again, and verify the states that they read
+    #[arg(long, conflicts_with = "file")]
+    recursive: bool,
 }
 
 impl Verify {
@@ -51,10 +54,16 @@ impl Verify {
             let repository = context.open()?;
             let progress =
                 Progress::new(repository.state(&reference).ok().map(|it| it.size_hint()));
-            let verified = repository
-                .with_progress(Arc::new(move |bytes| progress.reach(bytes)))
-                .verify(&reference, &expected)?;
-            return context.report(&verified, verified_lines);
+            let repository = repository.with_progress(Arc::new(move |bytes| progress.reach(bytes)));
+            let verified = if self.recursive {
+                let engine = cullet_query::query_engine(&repository);
+                repository.verify_recursively(&reference, &expected, &[&Derivations(&engine)])
+            } else {
+                repository.verify(&reference, &expected)
+            };
+            // It holds the progress bar, which must be gone before the report.
+            drop(repository);
+            return context.report(&verified?, verified_lines);
         };
         let file =
             verify_file_with(files::watched_reader(path)?, &expected, &cullet_query::indexers())?;
@@ -305,29 +314,60 @@ pub fn verified_lines(lines: &mut Lines, verified: &Verified) -> io::Result<()> 
         (verified.blocks, "block"),
     ];
     lines.field("checked", checked.map(|(number, noun)| count(number, noun)).join(", "))?;
+    lines.field("history", history(verified))?;
+    unreplayed_lines(lines, verified, "")?;
+    for index in &verified.unchecked_indexes {
+        lines.field("not checked", format_args!("the index {index}"))?;
+    }
+    if let Some(recursion) = &verified.recursion {
+        lines.field("replayed", count(recursion.replayed, "derived version"))?;
+        for VerifiedInput { reference, verified } in &recursion.inputs {
+            lines.field("input", format_args!("{reference} = {}", verified.status.head))?;
+            let mut owners = verified.standing.owners.iter();
+            owners.try_for_each(|owner| lines.field("  owner", owner))?;
+            lines.field("  history", history(verified))?;
+            unreplayed_lines(lines, verified, "  ")?;
+            lines.field("  result", full_verdict(verified))?;
+        }
+    }
+    lines.line(full_verdict(verified))
+}
+
+fn history(verified: &Verified) -> String {
     let height = verified.history_starts_at;
-    let history = match verified.history {
+    match verified.history {
         History::Whole => "whole, from version 1".to_owned(),
         History::Pruned => format!("starts at version {height}; an owner pruned the earlier ones"),
         History::Shallow => {
             format!("starts at version {height} in this copy; no owner vouches for that cut")
         }
+    }
+}
+
+fn unreplayed_lines(lines: &mut Lines, verified: &Verified, indent: &str) -> io::Result<()> {
+    let name = format!("{indent}not replayed");
+    let is_run = |one: &Unreplayed, next: &Unreplayed| {
+        one.derived && next.derived && one.author == next.author && one.height + 1 == next.height
     };
-    lines.field("history", history)?;
-    for version in &verified.unreplayed {
-        let (height, author) = (version.height, who(&version.author));
-        lines.field(
-            "not replayed",
-            format_args!("version {height} rests on the word of {author}"),
-        )?;
+    for run in verified.unreplayed.chunk_by(is_run) {
+        let versions = match run {
+            [first, .., last] => format!("versions {} to {} rest", first.height, last.height),
+            _ => format!("version {} rests", run[0].height),
+        };
+        let author = who(&verified.standing, &run[0].author);
+        lines.field(&name, format_args!("{versions} on the word of {author}"))?;
     }
-    for index in &verified.unchecked_indexes {
-        lines.field("not checked", format_args!("the index {index}"))?;
+    Ok(())
+}
+
+fn full_verdict(verified: &Verified) -> String {
+    let mut words = verdict(&verified.standing).to_owned();
+    if verified.history == History::Shallow {
+        words += ", without its earlier history";
     }
-    match verified.history {
-        History::Shallow => {
-            lines.line(format_args!("{}, without its earlier history", verdict(standing)))
-        }
-        _ => lines.line(verdict(standing)),
+    if verified.unreplayed.iter().any(|version| version.derived) {
+        words += ", but its query was not run again and its inputs were not checked; in a store \
+                  that holds them, `verify --recursive` does both";
     }
+    words
 }

@@ -25,6 +25,9 @@ pub struct Serve {
     /// The address to listen on; port 0 takes a free one
     #[arg(long, value_name = "ADDR", default_value_t = Config::DEFAULT_ADDRESS)]
     listen: SocketAddr,
+    /// Also answer Arrow Flight SQL on this address, under the same rules as SQL over HTTP
+    #[arg(long, value_name = "ADDR")]
+    flight: Option<SocketAddr>,
     /// Let anyone read, from any web origin; SQL, verification and metrics then need the token
     #[arg(long)]
     public: bool,
@@ -82,6 +85,7 @@ impl Serve {
         let repository = context.open()?;
         let config = Config {
             listen: self.listen,
+            flight: self.flight,
             token: token_of(&repository)?,
             public: self.public,
             behind_proxy: self.behind_proxy,
@@ -94,7 +98,8 @@ impl Serve {
                 ..Limits::default()
             },
         };
-        if config.tls.is_none() && !self.listen.ip().is_loopback() {
+        let mut addresses = self.flight.iter().chain([&self.listen]);
+        if config.tls.is_none() && addresses.any(|address| !address.ip().is_loopback()) {
             notice("without --tls-cert, the token and the data cross the network unencrypted");
         }
         tracing_subscriber::fmt()
@@ -103,9 +108,10 @@ impl Serve {
             .with_writer(std::io::stderr)
             .init();
         Server::start(repository, config)?.until_signal(|server| {
-            let url = server.url();
-            context.report(&json!({ "url": url }), |lines, _| {
-                lines.line(format_args!("listening on {url}"))
+            let (url, flight) = (server.url(), server.flight_url());
+            context.report(&json!({ "url": url, "flight": flight }), |lines, _| {
+                lines.line(format_args!("listening on {url}"))?;
+                flight.iter().try_for_each(|url| lines.line(format_args!("Flight SQL on {url}")))
             })
         })
     }

@@ -161,8 +161,10 @@ pub struct Prune {
 
 impl Prune {
     pub fn run(self, context: &Context) -> Result<()> {
+        let repository = context.open()?;
+        let prune = || repository.prune(&self.name, self.keep, self.dry_run);
         context.report(
-            &context.open()?.prune(&self.name, self.keep, self.dry_run)?,
+            &super::derive::noting_keepers(&repository, &self.name, prune)?,
             |lines, pruned| {
                 let (verb, starts) = if self.dry_run {
                     ("would give up", "would start")

@@ -23,6 +23,7 @@ mod archive;
 mod block;
 pub mod bloklinx;
 mod body;
+mod derive;
 mod error;
 mod export;
 mod feed;
@@ -51,6 +52,7 @@ mod write;
 
 pub use archive::{Archived, Restored};
 pub use block::{Did, Meta, Time, VersionKind};
+pub use derive::{Answer, Derivations, Inputs, Origin, OriginInput, QueryEngine};
 pub use error::{Error, ErrorKind, Result};
 pub use feed::Cursor;
 pub use head::Policy;
@@ -64,10 +66,10 @@ pub use repository::Repository;
 pub use state::{Found, State};
 pub use upkeep::{Checked, Touched};
 pub use verify::{
-    Expected, Exported, History, Standing, Unreplayed, Verified, VerifiedFile, verify_file,
-    verify_file_with,
+    Expected, Exported, History, Recursion, Replay, Replayer, Standing, Unreplayed, Verified,
+    VerifiedFile, VerifiedInput, verify_file, verify_file_with,
 };
 pub use write::{
-    CreateOptions, Keep, Left, Pruned, REMOVAL_GRACE, Removed, Role, Rotated, SchemaChange,
-    SnapshotOptions, Tag, WriteOptions, WriterChange, Writers,
+    CreateOptions, DeriveOptions, Keep, Left, Pruned, REMOVAL_GRACE, Removed, Role, Rotated,
+    SchemaChange, SnapshotOptions, Tag, WriteOptions, WriterChange, Writers,
 };

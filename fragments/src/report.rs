@@ -4,6 +4,7 @@ use cullet_store::{Cid, Hash};
 use serde::{Serialize, Serializer};
 
 use crate::block::{Did, Meta, Tally, Time};
+use crate::derive::Origin;
 use crate::rows::RowFormat;
 use crate::table::View;
 
@@ -120,6 +121,9 @@ pub struct Description {
     pub hash: Hash,
     /// Its description for people.
     pub meta: Meta,
+    /// For a derived dataset, its query and inputs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub derivation: Option<Origin>,
     /// Who signed the head.
     pub author: Did,
     /// When, by the author's clock.

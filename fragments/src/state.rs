@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 
 use crate::block::Meta;
 use crate::body::{Piece, RecordReader};
+use crate::derive::Origin;
 use crate::error::{Error, Result};
 use crate::index::NamedIndexes;
 use crate::io::Io;
@@ -93,6 +94,7 @@ impl State {
             bytes: table.body.own.summary.bytes,
             hash: table.shape.hash,
             meta: Meta::load(self.io(), &table.meta)?,
+            derivation: Origin::load(self.io(), table.derivation)?,
             author: author.clone(),
             created,
         })

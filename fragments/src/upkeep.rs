@@ -9,11 +9,13 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::block::{Time, mentioned};
+use crate::derive::kept_inputs;
 use crate::error::{Error, ErrorKind, Result};
 use crate::head::{DATASETS, Entry, Root};
 use crate::history::dag_roots;
 use crate::io::{Decoded, Io, short_key};
 use crate::repository::Repository;
+use crate::table::View;
 use crate::write::{REMOVED, Removal};
 
 /// The dataset under a root of the store, unless its removal had become final by `now`.
@@ -48,11 +50,23 @@ fn dataset_dags(
     Ok(())
 }
 
+/// Calls `visit` with the root of every DAG that a derived dataset read, held or not.
+fn input_dags(
+    io: Io<'_>,
+    root: Root,
+    seen: &mut HashSet<Cid>,
+    mut visit: impl FnMut(&Cid) -> Result<()>,
+) -> Result<()> {
+    let inputs = kept_inputs(io, &Entry::open(io, root)?, seen)?;
+    inputs.iter().try_for_each(|input| input.dags(io, &mut visit))
+}
+
 struct Datasets {
     decoded: Decoded,
     /// In a dry run, the time by which removals count as final.
     now: Option<Time>,
     walked: Mutex<HashSet<(u128, u64)>>,
+    derivations: Mutex<HashSet<Cid>>,
 }
 
 impl References for Datasets {
@@ -66,7 +80,9 @@ impl References for Datasets {
         let mark_one = |(name, value): &(String, Bytes)| {
             let Some(root) = dataset_root(name, value, self.now)? else { return Ok(()) };
             let is_new = |cid: &Cid, floor| walked.insert((short_key(cid), floor));
-            dataset_dags(io, root, is_new, |cid| Ok(marks.keep_dag(blocks, cid)?))
+            dataset_dags(io, root, is_new, |cid| Ok(marks.keep_dag(blocks, cid)?))?;
+            let seen = &mut self.derivations.lock();
+            input_dags(io, root, seen, |cid| Ok(marks.keep_partial_dag(blocks, cid)?))
         };
         roots
             .iter()
@@ -144,6 +160,19 @@ impl Survey<'_> {
 
 /// Refuses a dataset that needs a block which is not there.
 pub(crate) fn require_whole(io: Io<'_>, root: Root) -> Result<()> {
+    require_dags(io, &root.0.0, |visit| dataset_dags(io, root, |_, _| true, visit))
+}
+
+/// The same for one state, without its history.
+pub(crate) fn require_state_whole(io: Io<'_>, view: &View) -> Result<()> {
+    require_dags(io, &view.head(), |visit| dag_roots(io, view, view.height(), |_| true, visit))
+}
+
+fn require_dags(
+    io: Io<'_>,
+    blamed: &Cid,
+    walk: impl FnOnce(&mut dyn FnMut(&Cid) -> Result<()>) -> Result<()>,
+) -> Result<()> {
     let (blocks, damaged) = (io.blocks, &HashSet::new());
     let mut survey = Survey {
         blocks,
@@ -152,8 +181,8 @@ pub(crate) fn require_whole(io: Io<'_>, root: Root) -> Result<()> {
         seen: HashSet::new(),
         faults: Vec::new(),
     };
-    dataset_dags(io, root, |_, _| true, |cid| survey.walk(cid, true))?;
-    survey.faults.first().map_or(Ok(()), |fault| Err(Error::invalid(&root.0.0, fault)))
+    walk(&mut |cid| survey.walk(cid, true))?;
+    survey.faults.first().map_or(Ok(()), |fault| Err(Error::invalid(blamed, fault)))
 }
 
 /// The store keeps one copy of the same bytes, whatever their codec.
@@ -180,6 +209,7 @@ impl Repository {
             decoded: Decoded::default(),
             now: dry_run.then_some(now),
             walked: Mutex::default(),
+            derivations: Mutex::default(),
         };
         store.gc(&datasets, dry_run).map_err(|error| match error {
             cullet_store::Error::References(ours) => ours
@@ -237,6 +267,10 @@ impl Repository {
                 let mut survey = survey(false);
                 let outcome =
                     dataset_dags(self.io(), root, |_, _| true, |cid| survey.walk(cid, true));
+                survey.may_lack_blocks = true;
+                let inputs = |cid: &Cid| survey.walk(cid, true);
+                let outcome =
+                    outcome.and_then(|()| input_dags(self.io(), root, &mut HashSet::new(), inputs));
                 let Some(found) = survey.finish(&shown.join("/"), outcome)? else { break };
                 // A collection may rightly have taken blocks from under the walk if the dataset has
                 // moved on. Faults stand only when a second walk finds them too.

@@ -5,6 +5,10 @@
 //! rules.
 
 #[cfg(feature = "sql")]
+mod derive;
+#[cfg(feature = "sql")]
+pub mod flight;
+#[cfg(feature = "sql")]
 mod indexes;
 #[cfg(feature = "parquet")]
 mod panics;
@@ -19,7 +23,7 @@ use std::ops::Range;
 
 use cullet_fragments::index::Indexers;
 use cullet_fragments::rows::{Format, Input};
-use cullet_fragments::{Result, State};
+use cullet_fragments::{QueryEngine, Repository, Result, State};
 
 #[cfg(feature = "sql")]
 pub use indexes::{Hits, SearchOptions, search};
@@ -37,6 +41,31 @@ pub fn indexers() -> Indexers {
         sql::statistics::StatisticsIndexer::default(),
     );
     indexers
+}
+
+/// What runs the queries of derived datasets, with no time limit.
+#[cfg(feature = "sql")]
+pub fn query_engine(repository: &Repository) -> impl QueryEngine + use<> {
+    sql::Engine::new(repository.clone(), sql::Limits::default())
+}
+
+/// What refuses the queries of derived datasets.
+#[cfg(not(feature = "sql"))]
+pub fn query_engine(_: &Repository) -> impl QueryEngine + use<> {
+    use cullet_fragments::{Answer, Error, Inputs};
+
+    struct LeftOut;
+
+    impl QueryEngine for LeftOut {
+        fn version(&self) -> &str {
+            "none"
+        }
+
+        fn run(&self, _: &str, _: Option<Inputs>) -> Result<Answer> {
+            Err(Error::Refused(NO_SQL.to_owned()))
+        }
+    }
+    LeftOut
 }
 
 /// `input`, made readable in every format of this build.

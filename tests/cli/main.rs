@@ -7,6 +7,8 @@ mod changes;
 mod conventions;
 mod damage;
 #[cfg(feature = "sql")]
+mod derive;
+#[cfg(feature = "sql")]
 mod index;
 mod job;
 mod limits;

@@ -21,7 +21,7 @@ fn a_store_of_format_1_opens_whole_and_takes_more_rows() {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/stores/format-1");
     let (sandbox, recorded) = (Sandbox::new(), contents(&fixture.join("recorded")));
     copy_folder(&fixture.join("store"), &sandbox.store());
-    let names = ["blob", "events", "items", "long", "pruned", "rivers"];
+    let names = ["blob", "events", "items", "lengths", "long", "pruned", "rivers"];
     assert_eq!(column(&sandbox.report("list"), "name"), names);
     assert_eq!(recorded.len(), names.len() + 4);
     for (file, expected) in recorded {
@@ -38,6 +38,8 @@ fn a_store_of_format_1_opens_whole_and_takes_more_rows() {
     }
 
     sandbox.report("gc");
+    #[cfg(feature = "sql")]
+    assert_eq!(sandbox.report("verify lengths --recursive")["replayed"], 2);
     assert_eq!(sandbox.output("get rivers@paper --key Nile"), "name,km\nNile,6853\n");
     assert_eq!(sandbox.report("meta rivers@4")["keywords"], json!(["water", "length"]));
     assert_eq!(sandbox.output("export pruned@first"), "n\n1\n");

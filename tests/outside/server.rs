@@ -11,6 +11,13 @@ fn tool(sandbox: &Sandbox, words: impl AsRef<str>) -> Run {
     Run::new(command)
 }
 
+/// Writes `cert.pem` and `key.pem`, for 127.0.0.1.
+pub fn make_certificate(sandbox: &Sandbox) {
+    let subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1";
+    let key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem";
+    tool(sandbox, format!("openssl req -x509 {key} {subject} -out cert.pem")).ok();
+}
+
 #[test]
 fn schemathesis_finds_no_server_error_and_no_undocumented_answer() {
     let sandbox = Sandbox::new();
@@ -35,9 +42,7 @@ fn schemathesis_finds_no_server_error_and_no_undocumented_answer() {
 fn tls_speaks_both_protocols_and_a_signal_stops_the_server_with_no_token_logged() {
     let (sandbox, token) = (Sandbox::new(), "a-token-from-the-environment");
     sandbox.cullet("init").ok();
-    let subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1";
-    let key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem";
-    tool(&sandbox, format!("openssl req -x509 {key} {subject} -out cert.pem")).ok();
+    make_certificate(&sandbox);
     let serve = || {
         sandbox
             .cullet("serve --listen 127.0.0.1:0 --log debug --tls-cert cert.pem --tls-key key.pem")

@@ -59,7 +59,7 @@ fn annotate(operation: &mut Operation, access: Access, dialect: Dialect) {
         Dialect::ProblemJson => {
             ("application/problem+json", Some(Ref::from_schema_name("Problem")))
         }
-        Dialect::Gateway => ("text/plain", None),
+        Dialect::Gateway | Dialect::Grpc => ("text/plain", None),
         Dialect::Rpc => ("application/json", None),
     };
     let failure = openapi::ResponseBuilder::new()
@@ -82,7 +82,8 @@ impl Table {
 
     fn gate(&self, name: &str, access: Access, parameters: Option<Vec<String>>) -> Arc<Gate> {
         let metrics = self.app.metrics.route(name);
-        Arc::new(Gate { app: self.app.clone(), access, parameters, metrics })
+        let address = self.app.config.listen;
+        Arc::new(Gate { app: self.app.clone(), address, access, parameters, metrics })
     }
 
     /// Adds the one handler that `routes!` was given. Under `/v1`, it takes only the query

@@ -6,6 +6,8 @@ mod blocks;
 mod datasets;
 mod feed;
 #[cfg(feature = "sql")]
+mod flight;
+#[cfg(feature = "sql")]
 mod indexes;
 mod job;
 mod limits;

@@ -38,3 +38,18 @@ fn a_proof_is_checked_with_no_server() {
         site.owner(format!("GET /v1/datasets/rivers/proof?{query}")).call().is(status);
     }
 }
+
+#[test]
+#[cfg(feature = "sql")]
+fn verification_replays_a_derived_dataset_when_asked() {
+    let site = Site::new();
+    site.create("rivers", RIVERS);
+    let engine = cullet_query::query_engine(&site.repository);
+    let query = "SELECT sum(km) AS km FROM rivers";
+    site.repository.derive("total", query, &engine, &Default::default()).unwrap();
+    assert_eq!(site.get("/v1/datasets/total").json()["derivation"]["query"], query);
+    let plain = site.get("/v1/datasets/total/verify").json();
+    assert!(plain["unreplayed"][0]["derived"] == true && plain.get("replayed").is_none());
+    let whole = site.get("/v1/datasets/total/verify?recursive").json();
+    assert!(whole["replayed"] == 1 && whole["inputs"][0]["reference"] == "rivers", "{whole}");
+}

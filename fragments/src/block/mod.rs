@@ -1,6 +1,7 @@
 //! The DAG-CBOR blocks that describe a dataset. `docs/format.md` specifies each field.
 
 mod authority;
+mod derivation;
 mod fragment;
 mod meta;
 mod signing;
@@ -13,6 +14,7 @@ use cullet_store::Cid;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub(crate) use authority::{Authority, Point};
+pub(crate) use derivation::{Derivation, Source};
 pub(crate) use fragment::{Fragment, FragmentKind, FragmentTag, IndexFragment, IndexKind, Retry};
 pub use meta::Meta;
 pub use signing::Did;

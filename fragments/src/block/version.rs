@@ -29,6 +29,8 @@ pub enum VersionKind {
     Meta,
     /// An earlier state came back.
     Revert,
+    /// The rows are the result of a query.
+    Derivation,
 }
 
 impl fmt::Display for VersionKind {
@@ -99,6 +101,9 @@ pub(crate) struct Version {
     /// For a revert: the version or change fragment whose state came back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restores: Option<Mention>,
+    /// In every version of a derived dataset: what its rows were made from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub derivation: Option<Cid>,
     pub authority: Cid,
     pub author: Did,
     pub created: Time,

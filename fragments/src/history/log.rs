@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::Step;
 use crate::block::{Did, FragmentKind, Tally, Time, VersionKind};
+use crate::derive::Origin;
 use crate::error::Result;
 use crate::io::Io;
 use crate::report::{Changes, as_text};
@@ -53,6 +54,9 @@ pub struct Commit {
     /// For a revert, the state that came back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restores: Option<String>,
+    /// For a derivation in a log, its query and inputs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub derivation: Option<Origin>,
     /// Who signed it.
     pub author: Did,
     /// When, by the author's clock.
@@ -79,6 +83,7 @@ impl Commit {
             rows: fragment.tally.rows,
             changes: before.map(|before| Changes::between(before, fragment.tally)),
             restores: None,
+            derivation: None,
             author: fragment.author.clone(),
             created: fragment.created,
             message: fragment.message.clone(),
@@ -88,8 +93,8 @@ impl Commit {
 
     fn of_version(Step { cid, version }: &Step, before: Option<Tally>) -> Self {
         let before = match version.kind {
-            VersionKind::Create => Some(Tally::default()),
-            VersionKind::Snapshot => before,
+            _ if version.height == 1 => Some(Tally::default()),
+            VersionKind::Snapshot | VersionKind::Derivation => before,
             _ => None,
         };
         Commit {
@@ -100,6 +105,7 @@ impl Commit {
             rows: version.tally.rows,
             changes: before.map(|before| Changes::between(before, version.tally)),
             restores: version.restores.map(|state| state.0.to_string()),
+            derivation: None,
             author: version.author.clone(),
             created: version.created,
             message: version.message.clone(),
@@ -148,6 +154,10 @@ impl Log<'_> {
             .or(self.step.as_ref().map(|step| step.version.tally));
         Ok(Some(match fragment {
             Some(link) => Commit::of_fragment(&link, before),
+            None if step.version.kind == VersionKind::Derivation => Commit {
+                derivation: Origin::load(self.io, step.version.derivation)?,
+                ..Commit::of_version(&step, before)
+            },
             None => Commit::of_version(&step, before),
         }))
     }

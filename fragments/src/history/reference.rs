@@ -174,7 +174,7 @@ impl Repository {
         self.named_state(name.to_owned(), None)
     }
 
-    fn named_state(&self, name: String, selector: Option<&Selector>) -> Result<State> {
+    pub(crate) fn named_state(&self, name: String, selector: Option<&Selector>) -> Result<State> {
         let entry = self.entry(&name)?;
         let view = selector
             .map(|selector| select(self.io(), &name, &entry.head, &entry.view, selector))
@@ -218,15 +218,18 @@ impl Repository {
                 }
             }
         }
+        if let Some(input) = self.kept_input(cid)? {
+            return Ok(input);
+        }
         match (View::open(io, &version, tip, authority, entry.floor), refusal) {
             (Err(Error::Store(cullet_store::Error::Missing { .. })), Some(refusal)) => Err(refusal),
-            (view, _) => Ok(State {
-                repository: self.clone(),
-                name: None,
-                view: view?,
-                indexes: Vec::new(),
-                named: Default::default(),
-            }),
+            (view, _) => Ok(self.unnamed(view?)),
         }
+    }
+
+    /// A state that is reached through no dataset, and so has no indexes.
+    pub(crate) fn unnamed(&self, view: View) -> State {
+        let (indexes, named) = Default::default();
+        State { repository: self.clone(), name: None, view, indexes, named }
     }
 }

@@ -42,6 +42,8 @@ pub(crate) struct Table {
     /// Always there for a keyed table; for another, once a row has been looked for.
     pub keys: Option<KeyIndex>,
     pub meta: Cid,
+    /// For a derived dataset, what its rows were made from.
+    pub derivation: Option<Cid>,
     pub tally: Tally,
     pub compacts: Option<Cid>,
 }
@@ -68,7 +70,8 @@ impl Table {
         let rows = shape.rows_in(&body);
         let tally = Tally { rows, ids: rows, ..Tally::default() };
         let lineage = Lineage::fresh(out, rows)?;
-        Ok(Table { dataset, shape, body, lineage, keys: None, meta, tally, compacts: None })
+        let (keys, derivation, compacts) = (None, None, None);
+        Ok(Table { dataset, shape, body, lineage, keys, meta, derivation, tally, compacts })
     }
 
     fn load(io: Io<'_>, cid: &Cid, version: &Version) -> Result<Self> {
@@ -91,6 +94,7 @@ impl Table {
             lineage: Lineage::clone(&*io.load(&version.lineage)?),
             keys: version.keys.map(|root| KeyIndex::load(io, &root.0)).transpose()?,
             meta: version.meta,
+            derivation: version.derivation,
             tally,
             compacts: mentioned(version.compacts),
         })

@@ -11,6 +11,7 @@ mod file;
 mod forgeries;
 mod indexes;
 mod lineage;
+mod recursive;
 mod replay;
 mod report;
 mod seen;
@@ -26,6 +27,7 @@ pub(crate) use self::file::lacking;
 pub use self::file::{VerifiedFile, verify_file, verify_file_with};
 pub(crate) use self::indexes::Named;
 use self::lineage::NamedSessions;
+pub use self::recursive::{Recursion, Replay, Replayer, VerifiedInput};
 pub use self::report::{Expected, Exported, History, Standing, Unreplayed, Verified};
 use self::seen::{Seen, Watched};
 pub(crate) use self::since::Known;
@@ -221,6 +223,7 @@ fn verify_since(
         unreplayed: check.unreplayed,
         since: expected.since.iter().map(Cid::to_string).collect(),
         signers: check.signers,
+        recursion: None,
     })
 }
 
@@ -259,15 +262,23 @@ impl Repository {
     /// As [`State::verify`] for the state that `reference` names, and holds it against what the
     /// reader knows.
     pub fn verify(&self, reference: &str, expected: &Expected) -> Result<Verified> {
+        Ok(self.verified_state(reference, expected)?.1)
+    }
+
+    fn verified_state(&self, reference: &str, expected: &Expected) -> Result<(State, Verified)> {
         if let Ok(root) = reference.parse()
             && crate::archive::is_signed_head(self.io(), &root)
         {
             let io = Io { blocks: &Watched::over(self), ..self.io() };
-            return Ok(crate::archive::verify_archived(io, &root, expected, &self.indexers)?.2);
+            let verified = crate::archive::verify_archived(io, &root, expected, &self.indexers)?.2;
+            return Ok((self.signed_state(&root)?, verified));
         }
         match self.state(reference) {
             Err(error @ Error::UnknownType { .. }) => blame(&Cid::default(), Err(error)),
-            state => self.with_latest_authority(state?)?.verify_against(expected),
+            state => {
+                let state = self.with_latest_authority(state?)?;
+                state.verify_against(expected).map(|verified| (state, verified))
+            }
         }
     }
 

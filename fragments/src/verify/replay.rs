@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cullet_store::Cid;
 
 use super::{Unreplayed, Verification, blame};
-use crate::block::{FragmentKind, Meta, Time, Version, VersionKind, mentioned};
+use crate::block::{Derivation, FragmentKind, Meta, Time, Version, VersionKind, mentioned};
 use crate::error::{Error, Result, require};
 use crate::history::{Step, ancestor, at_cid};
 use crate::io::Out;
@@ -14,7 +14,7 @@ use crate::scratch::Scratch;
 use crate::table::{
     Audit, Base, Edit, Link, Lookup, Payload, Pending, Rows, Shape, Table, View, row_place,
 };
-use crate::write::{Editor, alter, refuse_known_keys, replace_rows, restore};
+use crate::write::{Editor, alter, rederive, refuse_known_keys, replace_rows, restore};
 
 /// The roots of all that a version consists of.
 fn dags_of(Base { cid, version, .. }: &Base) -> impl Iterator<Item = Cid> {
@@ -52,7 +52,10 @@ impl Verification<'_> {
                     table.meta,
                 )?;
                 self.check_table(cid, table)?;
-                Table { keys: table.keys.clone(), ..fresh }
+                if table.derivation.is_some() {
+                    self.take_on_trust(base);
+                }
+                Table { keys: table.keys.clone(), derivation: table.derivation, ..fresh }
             }
             None => {
                 self.check_alone(base)?;
@@ -61,6 +64,7 @@ impl Verification<'_> {
         };
         self.compare(out, base, expected)?;
         self.add_base(base);
+        version.derivation.map(|cid| self.io.load::<Derivation>(&cid)).transpose()?;
         let meta = Meta::load(self.io, &version.meta)?;
         require(serde_json::to_vec(&meta).is_ok(), &version.meta, "a value in it is not JSON")?;
         dags_of(base).try_for_each(|root| self.seen.read_dag(&root))
@@ -105,7 +109,15 @@ impl Verification<'_> {
 
     fn check_ancestry(&self, cid: &Cid, version: &Version, parent: Option<&Base>) -> Result<()> {
         let is_first = version.height == 1;
-        let is_well_formed = (version.kind == VersionKind::Create) == is_first
+        let is_derived = version.derivation.is_some();
+        let fits_its_kind = match version.kind {
+            VersionKind::Create => is_first && !is_derived,
+            VersionKind::Derivation => is_derived,
+            VersionKind::Meta | VersionKind::Revert => !is_first,
+            _ => !is_first && !is_derived,
+        };
+        let is_well_formed = fits_its_kind
+            && parent.is_none_or(|parent| parent.version.derivation.is_some() == is_derived)
             && version.parents.len() == usize::from(!is_first)
             && version.compacts.is_some() == (version.tally.number > 0)
             && version.columns_from.is_some() == (version.kind == VersionKind::Schema)
@@ -129,10 +141,14 @@ impl Verification<'_> {
     }
 
     /// Checks a version that cannot be made again as a first version is, and says so in the report.
-    fn check_alone(&mut self, Base { cid, version, table }: &Base) -> Result<()> {
-        let author = version.author.clone();
-        self.unreplayed.push(Unreplayed { height: version.height, version: *cid, author });
-        self.check_table(cid, table)
+    fn check_alone(&mut self, base: &Base) -> Result<()> {
+        self.take_on_trust(base);
+        self.check_table(&base.cid, &base.table)
+    }
+
+    fn take_on_trust(&mut self, Base { cid, version, table }: &Base) {
+        let (author, derived) = (version.author.clone(), table.derivation.is_some());
+        self.unreplayed.push(Unreplayed { height: version.height, version: *cid, author, derived });
     }
 
     /// What a version of `base`'s kind must hold, given its parent with the fragments `folded` in.
@@ -159,6 +175,20 @@ impl Verification<'_> {
                     |_, _, _| Ok(()),
                 )?;
                 Ok(replaced.unwrap_or(folded))
+            }
+            VersionKind::Derivation => {
+                require(
+                    table.shape.hash == folded.shape.hash,
+                    cid,
+                    "it changes the dataset's hash",
+                )?;
+                self.take_on_trust(base);
+                match table.shape == folded.shape {
+                    true => self.check_new_body(out.io, &folded, &table.body)?,
+                    false => self.check_table(cid, table)?,
+                }
+                let new = rederive(out, &folded, table.shape.clone(), &table.body, version.height)?;
+                Ok(Table { derivation: table.derivation, ..new })
             }
             VersionKind::Revert => match self.restored(base, parent)? {
                 Some(earlier) => restore(out, &folded, earlier.fold(out)?, version.height),
@@ -199,6 +229,7 @@ impl Verification<'_> {
             ("lineage", roots.lineage == version.lineage),
             ("key index", roots.keys == version.keys),
             ("description", expected.meta == version.meta),
+            ("derivation", expected.derivation == version.derivation),
             ("tally", expected.tally == version.tally),
             ("last fragment", expected.compacts == table.compacts),
         ];
@@ -242,6 +273,7 @@ impl Verification<'_> {
         Link { cid, fragment }: &Link,
     ) -> Result<()> {
         self.signatures.check(cid, &**fragment)?;
+        require(table.derivation.is_none(), cid, "it changes the rows of a query's result")?;
         let follows = mentioned(fragment.prev) == before.tip;
         require(follows, cid, "it does not follow the fragment before it")?;
         self.authority.check_fragment(cid, fragment)?;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use cullet_store::Cid;
 use serde::Serialize;
 
+use super::Recursion;
 use crate::block::Did;
 use crate::report::{Status, as_text};
 
@@ -69,6 +70,8 @@ pub struct Unreplayed {
     pub version: Cid,
     /// On whose word its content stands.
     pub author: Did,
+    /// Whether it claims to be a query's result, which a recursive verification would test.
+    pub derived: bool,
 }
 
 /// The signed head that a state came under.
@@ -109,10 +112,14 @@ pub struct Verified {
     pub history_starts_at: u64,
     /// Why it is that one.
     pub history: History,
-    /// The oldest version, unless it is the first, and reverts to states that are not held.
+    /// The oldest version, unless it is the first; reverts to states that are not held; and
+    /// derivations, unless the verification was recursive.
     pub unreplayed: Vec<Unreplayed>,
     /// The CIDs that the state was shown to descend from.
     pub since: Vec<String>,
     /// Everyone whose signature on a version or fragment was checked.
     pub signers: BTreeSet<Did>,
+    /// For a recursive verification.
+    #[serde(flatten)]
+    pub recursion: Option<Recursion>,
 }

@@ -45,6 +45,7 @@ impl Repository {
         let notes = ReadNotes::default();
         let outcome = self.update(name, &self.store().stage(), Effort::Heavy, |draft| {
             draft.expect(options.expect)?;
+            draft.view.table.refuse_derived()?;
             let old = &draft.view.table.shape;
             old.require_rows()?;
             let (shape, columns_from) = altered_shape(old, changes)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cullet_store::{Blocks, Stage};
+use cullet_store::{Cid, Stage, Transaction};
 
 use super::WriteOptions;
 use super::draft::{Author, Cause};
@@ -60,21 +60,18 @@ impl Repository {
         let shape =
             Arc::new(Shape::new(reader.layout().clone(), options.key.clone(), schema, hash)?);
 
-        let (stage, signer) = (self.store().stage(), self.signer()?);
+        let stage = self.store().stage();
         let out = Out::new(&stage, &self.shared.decoded, hash);
         let meta = options.meta.save(out)?;
         let importer = Importer::new(out, &shape, Purpose::Create, &source)?;
         let notes = importer.take_all(reader)?;
         let (body, keys, _) = importer.into_body()?;
 
-        let authority = out.save(&signer.sign(Authority::first(&signer.did, random()?))?)?;
-        let table = Table { keys, ..Table::fresh(out, authority, shape.clone(), body, meta)? };
+        let first = |it| Ok(Table { keys, ..Table::fresh(out, it, shape.clone(), body, meta)? });
         let cause = Cause::new(VersionKind::Create, &options.write.note(&notes)?);
-        let (version, indexes) = Author { out, signer, authority }.version(&table, cause, None)?;
-        let head = out.save(&Head::new(version, authority, indexes))?;
-        let entry = Entry::open(out.io, Root(Mention(head), None))?;
+        let entry = self.first_version(out, first, cause)?;
         self.claim(name, &stage, entry.root, |_| Ok(()))?;
-        let changes = Some(Changes { added: table.tally.rows, ..Changes::default() });
+        let changes = Some(Changes { added: entry.view.tally().rows, ..Changes::default() });
         let mut notices = notes.messages();
         if shape.is_opaque() && options.write.read.format.is_none() {
             notices.push(
@@ -83,6 +80,22 @@ impl Repository {
             );
         }
         Ok(Written { status: (&entry.view).into(), changes, committed: true, notices })
+    }
+
+    /// Signs the first version of a dataset that this store's key owns. `table` is given the
+    /// dataset's identity.
+    pub(super) fn first_version(
+        &self,
+        out: Out<'_>,
+        table: impl FnOnce(Cid) -> Result<Table>,
+        cause: Cause,
+    ) -> Result<Entry> {
+        let signer = self.signer()?;
+        let authority = out.save(&signer.sign(Authority::first(&signer.did, random()?))?)?;
+        let author = Author { out, signer, authority };
+        let (version, indexes) = author.version(&table(authority)?, cause, None)?;
+        let head = out.save(&Head::new(version, authority, indexes))?;
+        Entry::open(out.io, Root(Mention(head), None))
     }
 
     /// Fails early, before any work is spent on a name that cannot be had.
@@ -98,7 +111,7 @@ impl Repository {
         name: &str,
         stage: &Stage,
         root: Root,
-        last_check: impl FnOnce(&dyn Blocks) -> Result<()>,
+        last_check: impl FnOnce(&Transaction<'_>) -> Result<()>,
     ) -> Result<()> {
         self.store().commit(stage, |transaction| {
             if transaction.root(&root_name(name))?.is_some() {

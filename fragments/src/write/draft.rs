@@ -77,6 +77,7 @@ impl Author<'_> {
             tally: table.tally,
             columns_from: cause.columns_from,
             restores: cause.restores,
+            derivation: table.derivation,
             authority: self.authority,
             author: self.signer.did.clone(),
             created: Time::now().max(parent.map(View::time).unwrap_or_default()),
@@ -214,6 +215,7 @@ impl<'a> Draft<'a> {
         retry: Option<Retry>,
         note: Note,
     ) -> Result<()> {
+        self.view.table.refuse_derived()?;
         let before = self.view.tally();
         let (data, stored, keys) = match payload {
             Payload::Inline(data) => (Some(data.clone()), None, None),

@@ -101,6 +101,12 @@ impl<'a> Importer<'a> {
         self.audit.visit(Rows { first, bytes: batch.bytes(), ends: batch.ends() }, first.., place)
     }
 
+    /// Takes rows that came from no file, and so from no line.
+    pub fn take_rows(&self, bytes: &[u8], ends: &[u32], turn: &mut Turn<'_>) -> Result<()> {
+        let first = self.writer.write(bytes, ends, turn)?;
+        self.audit.visit(Rows { first, bytes, ends }, first.., |row| self.lines.place(row))
+    }
+
     pub fn take_all(&self, reader: RowReader<'_>) -> Result<ReadNotes> {
         reader.for_each(|batch, turn| self.take(batch, turn))
     }

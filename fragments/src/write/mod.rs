@@ -5,6 +5,7 @@ mod append;
 mod change;
 mod compact;
 mod create;
+mod derive;
 mod draft;
 mod editor;
 mod import;
@@ -16,12 +17,14 @@ mod revert;
 mod snapshot;
 mod writers;
 
-use cullet_store::{Cid, Stage};
+use cullet_store::{Cid, Stage, Transaction};
 
 pub use alter::SchemaChange;
 pub(crate) use alter::alter;
 pub(crate) use append::refuse_known_keys;
 pub use create::CreateOptions;
+pub use derive::DeriveOptions;
+pub(crate) use derive::rederive;
 pub(crate) use draft::Draft;
 use draft::Note;
 pub(crate) use editor::Editor;
@@ -137,6 +140,18 @@ impl Repository {
         effort: Effort,
         change: impl Fn(&mut Draft<'_>) -> Result<T>,
     ) -> Result<Outcome<T>> {
+        self.update_if(name, stage, effort, change, |_| Ok(()))
+    }
+
+    /// The same, with a `last_check` that runs while no other commit or collection can.
+    fn update_if<T>(
+        &self,
+        name: &str,
+        stage: &Stage,
+        effort: Effort,
+        change: impl Fn(&mut Draft<'_>) -> Result<T>,
+        last_check: impl FnOnce(&Transaction<'_>) -> Result<()>,
+    ) -> Result<Outcome<T>> {
         let decoded = &self.shared.decoded;
         let mut prepared = None;
         if effort != Effort::Light {
@@ -158,6 +173,7 @@ impl Repository {
                 _ => self.rehearse(io, stage, entry, &change)?,
             };
             if outcome.committed {
+                last_check(transaction)?;
                 transaction.set_root(&root_name, Some(&outcome.entry.root.encode()?));
             }
             Ok(outcome)

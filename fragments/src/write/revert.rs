@@ -63,8 +63,8 @@ impl Repository {
             // Opened as verification will open it: by its CID, and with no index of this store's own.
             let target = at_cid(draft.io(), &draft.view, &target.head())?.unwrap_or(target);
             let (earlier, present) = (target.fold(draft.out)?, draft.view.fold(draft.out)?);
-            if (&earlier.body.own, &earlier.shape, earlier.meta)
-                != (&present.body.own, &present.shape, present.meta)
+            if (&earlier.body.own, &earlier.shape, earlier.meta, earlier.derivation)
+                != (&present.body.own, &present.shape, present.meta, present.derivation)
             {
                 let table = restore(draft.out, &present, earlier, draft.view.height() + 1)?;
                 let cause = Cause::new(VersionKind::Revert, &options.note(&notes)?);

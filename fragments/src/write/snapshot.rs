@@ -47,6 +47,7 @@ impl Repository {
         let (body, _, lines) = importer.into_body()?;
 
         let change = |draft: &mut Draft<'_>| {
+            draft.view.table.refuse_derived()?;
             require_shape(draft, &shape)?;
             draft.expect(options.write.expect)?;
             let old = draft.view.fold(draft.out)?;

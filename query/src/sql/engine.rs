@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use arrow_schema::SchemaRef;
 use cullet_fragments::rows::RowFormat;
 use cullet_fragments::{Error, Repository, State};
+use datafusion::common::ScalarValue;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::{FairSpillPool, MemoryPool};
@@ -35,6 +36,8 @@ pub struct Options {
     pub deterministic: bool,
     /// Every row is read, whatever an index or the statistics say.
     pub without_indexes: bool,
+    /// The values of `$1`, `$2` and so on, or of each `?` in turn.
+    pub parameters: Vec<ScalarValue>,
 }
 
 /// Runs queries on the datasets of one store. Clones share its threads and its memory pool.

@@ -12,6 +12,10 @@ use datafusion::sql::sqlparser::ast::{
     VisitMut, VisitorMut, WildcardAdditionalOptions,
 };
 
+/// Where drivers, which name a table in three parts, are told that the datasets are.
+pub(crate) const CATALOG: &str = "cullet";
+pub(crate) const SCHEMA: &str = "public";
+
 const GO_ON: ControlFlow<Infallible> = ControlFlow::Continue(());
 
 /// Some names, by their lower case.
@@ -176,7 +180,10 @@ impl Names {
     /// There are no schemas, so the dots in `a.b` are part of a dataset's name.
     fn respell_table(&self, name: &mut ObjectName) -> String {
         parts(name).for_each(|part| self.parts.respell(part));
-        let whole = parts(name).map(|part| part.value.as_str()).collect::<Vec<_>>().join(".");
+        let whole = match &parts(name).map(|part| part.value.as_str()).collect::<Vec<_>>()[..] {
+            [CATALOG, SCHEMA, table] => (*table).to_owned(),
+            all => all.join("."),
+        };
         *name = vec![Ident::with_quote('"', &whole)].into();
         whole
     }

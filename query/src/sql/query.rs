@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{TableReference, config::ConfigNonZeroUsize};
@@ -26,6 +26,7 @@ use super::{
     Bindings, Engine, Limits, Options, Output, ResultWriter, SqlError, SqlType, json, order,
     result, session, statement,
 };
+use crate::derive::repeatable;
 
 /// What a row is taken to need in memory, however short it is as text.
 const LEAST_ROW_BYTES: usize = 128;
@@ -51,7 +52,7 @@ impl Query {
     pub(super) async fn plan(
         engine: Engine,
         sql: String,
-        options: Options,
+        mut options: Options,
         deadline: Deadline,
         cancel: Cancel,
     ) -> Result<Query, SqlError> {
@@ -63,6 +64,7 @@ impl Query {
             statement::require_repeatable(&parsed, &session)?;
         }
 
+        let values = std::mem::take(&mut options.parameters);
         let mut references = session.resolve_table_references(&parsed)?;
         references.retain(|reference| !names.functions.contains(reference.table()));
         let repository = engine.repository().clone();
@@ -85,6 +87,7 @@ impl Query {
 
         let logical = match session.statement_to_plan(parsed).await? {
             LogicalPlan::DescribeTable(table) => described(&table)?,
+            unbound if !values.is_empty() => unbound.with_param_values(values)?,
             other => other,
         };
         let only_queries = SQLOptions::new()
@@ -96,6 +99,9 @@ impl Query {
         // Only the analyser settles the types, as where the sides of a union differ.
         let config = session.config_options();
         let typed = session.analyzer().execute_and_check(logical.clone(), config, |_, _| {})?;
+        if is_deterministic {
+            repeatable::require_no_hash_order(&typed)?;
+        }
         let is_explained = matches!(logical, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_));
         let titles = if is_explained { Titles::default() } else { titles };
         let schema = result::schema(typed.schema().fields(), &titles);
@@ -110,6 +116,16 @@ impl Query {
     /// Every state that it reads, by its REF.
     pub fn inputs(&self) -> &Bindings {
         &self.inputs
+    }
+
+    /// The parameters that it was given no values for, with the types that their places imply.
+    pub fn parameters(&self) -> Result<Schema, SqlError> {
+        let mut types = Vec::from_iter(self.logical.get_parameter_types()?);
+        types.sort_by_key(|(name, _)| (name.len(), name.clone()));
+        let field = |(name, kind): (String, Option<DataType>)| {
+            Field::new(name, result::plain(&kind.unwrap_or(DataType::Null)), true)
+        };
+        Ok(Schema::new(types.into_iter().map(field).collect::<Vec<_>>()))
     }
 
     /// Starts it, on the engine's threads.
@@ -194,8 +210,11 @@ impl Query {
         if !matches!(plan, LogicalPlan::Explain(_)) {
             plan = cancel::in_join_filters(plan, cancel)?;
         }
-        let physical =
+        let mut physical =
             self.session.query_planner().create_physical_plan(&plan, &self.session).await?;
+        if self.is_deterministic {
+            physical = repeatable::break_ties(physical)?;
+        }
         Ok(cancel::after_joins(physical)?)
     }
 }

@@ -27,7 +27,7 @@ fn plain_field(field: &FieldRef) -> FieldRef {
     Arc::new(if is_json { plain.with_metadata(json_field_metadata()) } else { plain })
 }
 
-fn plain(kind: &DataType) -> DataType {
+pub(super) fn plain(kind: &DataType) -> DataType {
     match kind {
         DataType::Utf8View | DataType::LargeUtf8 => DataType::Utf8,
         DataType::BinaryView | DataType::LargeBinary => DataType::Binary,

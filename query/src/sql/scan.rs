@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use datafusion::arrow::compute::BatchCoalescer;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -24,6 +23,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use tokio::runtime::Handle;
 
 use super::error::external;
+use crate::derive::batches::evened;
 use crate::indexes::conformed;
 
 /// Some consecutive rows of a table, which can be read alone on any thread.
@@ -177,7 +177,7 @@ impl ExecutionPlan for ScanExec {
         let mut batches = read.map_ok(|all| stream::iter(all).map(Ok)).try_flatten().boxed();
         if self.has_even_batches {
             let size = context.session_config().batch_size();
-            batches = evened(batches, BatchCoalescer::new(self.schema(), size));
+            batches = evened(batches, self.schema(), size);
         }
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
@@ -203,18 +203,4 @@ fn ahead(sources: Sources) -> Results<Vec<RecordBatch>> {
         read.map_err(|lost| DataFusionError::ExecutionJoin(Box::new(lost)))?.map_err(external)
     });
     read.buffered(2 * threads).boxed()
-}
-
-fn evened(batches: Results<RecordBatch>, coalescer: BatchCoalescer) -> Results<RecordBatch> {
-    let next = stream::try_unfold((batches.fuse(), coalescer), |(mut batches, mut even)| async {
-        while !even.has_completed_batch() {
-            let Some(batch) = batches.try_next().await? else {
-                even.finish_buffered_batch()?;
-                break;
-            };
-            even.push_batch(batch)?;
-        }
-        Ok(even.next_completed_batch().map(|batch| (batch, (batches, even))))
-    });
-    next.boxed()
 }

@@ -106,7 +106,12 @@ pub(crate) fn parse(sql: &str) -> Result<Statement, SqlError> {
         let limit = MAX_QUERY_BYTES >> 10;
         return refused(format!("the query is over the limit of {limit} KiB; join to a dataset"));
     }
-    let tokens = Tokenizer::new(&Sql, sql).tokenize_with_location().map_err(ParserError::from)?;
+    let mut tokens =
+        Tokenizer::new(&Sql, sql).tokenize_with_location().map_err(ParserError::from)?;
+    let mark = Token::Placeholder("?".to_owned());
+    for (unnumbered, number) in tokens.iter_mut().filter(|it| it.token == mark).zip(1..) {
+        unnumbered.token = Token::Placeholder(format!("${number}"));
+    }
     let may_chain = |token: &Token| match token {
         Token::Word(word) => word.keyword != Keyword::NoKeyword,
         Token::Whitespace(_) | Token::Number(..) | Token::SingleQuotedString(_) => false,
@@ -170,6 +175,8 @@ pub(crate) fn require_repeatable(
         let name = name.map(|name| name.value.to_lowercase()).unwrap_or_default();
         match session.scalar_functions().get(&name).map(|it| it.signature().volatility) {
             Some(Volatility::Stable | Volatility::Volatile) => ControlFlow::Break(name),
+            // It names the machine's system and processor.
+            _ if name == "version" => ControlFlow::Break(name),
             _ => ControlFlow::Continue(()),
         }
     });

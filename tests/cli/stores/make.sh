@@ -60,6 +60,10 @@ feed '{"n":4}\n' append events -
 feed '\xa1\x61n\x02' append items -
 feed '\xff' append blob -
 
+write derive lengths --sql 'SELECT name, km FROM rivers ORDER BY km DESC LIMIT 2'
+write derive lengths --replace --key far --sql \
+    'SELECT km > 1000 AS far, avg(km / 7.0) AS mean, count(*) AS n FROM rivers, long GROUP BY 1'
+
 for name in $(cullet list | cut -d' ' -f1); do
     for cid in $(cullet log "$name" | grep -o '^baf[a-z2-7]*'); do
         echo "$cid"

@@ -5,14 +5,14 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use cullet_fragments::{Did, Error, Expected, Question, Verified};
+use cullet_fragments::{Derivations, Did, Error, Expected, Question, Verified};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::{Dataset, Table, reports, validators};
 use crate::app::App;
-use crate::extract::{Path, Query, Text, parse_cid};
+use crate::extract::{Flag, Path, Query, Text, parse_cid};
 use crate::gate::Access;
 use crate::problem::{Problem, Result};
 use crate::work::Lane;
@@ -31,6 +31,10 @@ struct Known {
     /// A head that was verified before, or an authority entry. Only what is new is checked.
     #[serde(default)]
     since: Vec<String>,
+    /// Also runs a derived dataset's queries again, and verifies the states that they read.
+    #[serde(default)]
+    #[param(value_type = Option<bool>)]
+    recursive: Flag,
 }
 
 /// Check hashes, signatures, authority, indexes and every step of history
@@ -46,7 +50,16 @@ async fn verify(
     let since = known.since.iter().map(|text| parse_cid(text)).collect::<Result<_>>()?;
     let expected = Expected { trust: known.trust.map(|did| did.0), since };
     let check = app.run(Lane::Bulk, move |app| {
-        match app.repository.verify(&dataset.reference, &expected) {
+        let (repository, reference) = (&app.repository, &dataset.reference);
+        #[cfg(feature = "sql")]
+        let engine = &app.sql;
+        #[cfg(not(feature = "sql"))]
+        let engine = &cullet_query::query_engine(repository);
+        let verified = match known.recursive.0 {
+            true => repository.verify_recursively(reference, &expected, &[&Derivations(engine)]),
+            false => repository.verify(reference, &expected),
+        };
+        match verified {
             Err(error @ Error::Untrusted(_)) => Err(Problem::new(StatusCode::CONFLICT, error)),
             verified => Ok(Json(verified?)),
         }

@@ -63,9 +63,28 @@ pub(super) struct Description {
     hash: String,
     /// Its description for people.
     meta: serde_json::Value,
+    derivation: Option<Origin>,
     /// Who signed the head.
     author: String,
     created: String,
+}
+
+/// Where a derived dataset's rows came from.
+#[derive(ToSchema)]
+pub(super) struct Origin {
+    query: String,
+    engine: String,
+    inputs: Vec<OriginInput>,
+}
+
+/// One state that a query read.
+#[derive(ToSchema)]
+pub(super) struct OriginInput {
+    /// What the query calls it.
+    reference: String,
+    head: String,
+    /// Its dataset's identity.
+    dataset: String,
 }
 
 /// One version or change fragment.
@@ -82,6 +101,7 @@ pub(super) struct Commit {
     rows: u64,
     #[serde(flatten)]
     changes: Changes,
+    derivation: Option<Origin>,
     author: String,
     created: String,
     message: Option<String>,
@@ -93,6 +113,8 @@ pub(super) struct Unreplayed {
     height: u64,
     version: String,
     author: String,
+    /// Whether it claims to be a query's result, which `recursive` would test.
+    derived: bool,
 }
 
 /// What was checked. There is a report only if everything passed.
@@ -130,6 +152,10 @@ pub(super) struct Verified {
     since: Vec<String>,
     /// Everyone whose signature was checked.
     signers: Vec<String>,
+    /// With `recursive`: how many versions were computed again, those of inputs included.
+    replayed: Option<u64>,
+    /// With `recursive`: a report like this for each input, with the `reference` that named it.
+    inputs: Option<Vec<serde_json::Value>>,
 }
 
 /// A named index.

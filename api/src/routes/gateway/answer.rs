@@ -56,7 +56,7 @@ impl Answer<'_> {
         let headers = response.headers_mut();
         headers.reserve(HEADERS);
         headers.insert(ETAG, header_value(etag));
-        let is_open = config.public || config.is_local();
+        let is_open = config.public || config.is_local(config.listen);
         headers.insert(CACHE_CONTROL, if is_open { FOR_EVER } else { FOR_EVER_PRIVATE });
         if is_known {
             *response.status_mut() = StatusCode::NOT_MODIFIED;

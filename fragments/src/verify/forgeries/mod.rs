@@ -2,6 +2,7 @@
 
 mod authority;
 mod content;
+mod derivations;
 mod history;
 mod indexes;
 mod proofs;

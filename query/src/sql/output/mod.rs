@@ -2,7 +2,7 @@
 
 mod cells;
 mod table;
-mod text;
+pub(crate) mod text;
 
 use std::io::Write;
 use std::path::Path;

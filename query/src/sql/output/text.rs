@@ -9,7 +9,7 @@ use super::Output;
 use super::cells::{Meaning, columns};
 use crate::sql::SqlError;
 
-pub(super) struct TextWriter {
+pub(crate) struct TextWriter {
     format: Output,
     /// What stands before each column's value in a row.
     prefixes: Vec<Vec<u8>>,
@@ -36,6 +36,11 @@ impl TextWriter {
             _ => Vec::new(),
         };
         TextWriter { format, prefixes, buffer, has_begun: false }
+    }
+
+    /// For CSV with no header.
+    pub fn bare_csv(schema: &Schema) -> TextWriter {
+        TextWriter { has_begun: true, ..TextWriter::new(schema, Output::Csv) }
     }
 
     pub fn rows(&mut self, batch: &RecordBatch) -> Result<&[u8], SqlError> {

@@ -29,10 +29,15 @@ impl AnalyzerRule for CheckArithmetic {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let checked = plan.transform_up_with_subqueries(|plan| {
             let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-            plan.map_expressions(|expr| {
+            let under_its_name = |expr: Expr| {
                 let name = names.save(&expr);
                 let checked = expr.transform_up(|expr| checked(expr, &schema))?;
                 Ok(checked.update_data(|expr| name.restore(expr)))
+            };
+            plan.map_expressions(|expr| match expr {
+                // Each of its members is a column.
+                Expr::GroupingSet(_) => expr.map_children(under_its_name),
+                _ => under_its_name(expr),
             })
         });
         checked.data()
