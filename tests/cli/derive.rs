@@ -4,7 +4,8 @@ use cullet_fragments::{Answer, DeriveOptions, Inputs, QueryEngine, Repository};
 use serde_json::{Value, json};
 
 use crate::support::{
-    READINGS_HEADER, Run, Sandbox, assert_changes, assert_has, column, field, readings, table,
+    READINGS_HEADER, Run, Sandbox, assert_changes, assert_has, column, field, long_tests, readings,
+    table,
 };
 
 const SALES: &str = "shop,units\n007,3\nNA,4\n007,5\n";
@@ -110,13 +111,13 @@ fn a_query_that_could_answer_otherwise_next_time_is_refused() {
 
 #[test]
 fn the_same_rows_give_the_same_body_however_they_are_stored() {
-    const ROWS: u64 = 60_000;
+    let rows = if long_tests() { 200_000 } else { 18_000 };
     let (whole, pieced) = (Sandbox::new(), Sandbox::new());
-    whole.create("r", table(0..ROWS));
+    whole.create("r", table(0..rows));
     let odd = "odd,s000,1.5\n";
-    pieced.create("r", table(0..7) + odd + &readings(7..ROWS - 900));
+    pieced.create("r", table(0..7) + odd + &readings(7..rows - 900));
     pieced.feed("redact r -", READINGS_HEADER.to_owned() + odd);
-    pieced.feed("append r -", table(ROWS - 900..ROWS));
+    pieced.feed("append r -", table(rows - 900..rows));
     for words in ["column", "sorted station", "view --name few --where station<'s100'"] {
         pieced.report(format!("index add r {words}"));
     }
