@@ -22,6 +22,8 @@ const MAX_CHILDREN: usize = 256;
 const END_ODDS: u32 = 48;
 /// Sixteen children a node reach 2^64 leaves by this level.
 const MAX_LEVEL: u8 = 16;
+/// A walk that has entered this many nodes is passing through, and leaves no more in the cache.
+const CACHED_PER_WALK: u32 = 64;
 
 /// What one kind of tree knows of each subtree, and how it spells its nodes.
 pub(crate) trait Summary: Clone + PartialEq + Send + Sync + 'static {
@@ -82,11 +84,13 @@ impl<S: Summary> Node<S> {
 
     /// The node that `entry`, at `level`, stands for.
     pub fn beneath(io: Io<'_>, entry: &Entry<S>, level: u8) -> Result<Arc<Self>> {
-        let cid = S::node_cid(entry);
-        let node = Self::open(io, cid)?;
-        let agrees = node.level == level && node.own == *entry && !node.children.is_empty();
-        require(agrees, cid, "the tree node is not what its parent says of it")?;
-        Ok(node)
+        Self::open(io, S::node_cid(entry))?.standing_for(entry, level)
+    }
+
+    fn standing_for(self: Arc<Self>, entry: &Entry<S>, level: u8) -> Result<Arc<Self>> {
+        let agrees = self.level == level && self.own == *entry && !self.children.is_empty();
+        require(agrees, S::node_cid(entry), "the tree node is not what its parent says of it")?;
+        Ok(self)
     }
 
     /// The count that lies before child `index`.
@@ -115,13 +119,15 @@ pub(crate) struct Stop<'a, S> {
 /// A depth-first cursor that may pass over whole subtrees.
 pub(crate) struct Walk<S> {
     frames: Vec<Frame<S>>,
+    /// How many nodes [`Walk::leaf`] has entered.
+    entered: u32,
 }
 
 impl<S: Summary> Walk<S> {
     pub fn new(tree: &Tree<S>) -> Self {
         let mut frames = Vec::with_capacity(tree.level.into());
         frames.push(Frame { node: tree.clone(), index: 0, start: 0 });
-        Walk { frames }
+        Walk { frames, entered: 0 }
     }
 
     /// Goes down to a leaf. `choose` gets each node and the count before it, and names a child; a
@@ -190,8 +196,13 @@ impl<S: Summary> Walk<S> {
 
     /// Goes down to the first leaf of the present subtree, and stays on it.
     pub fn leaf(&mut self, io: Io<'_>) -> Result<Option<Stop<'_, S>>> {
-        while self.stop().is_some_and(|stop| stop.level > 0) {
-            self.enter(io)?;
+        while let Some(Stop { entry, level, items }) = self.stop().filter(|stop| stop.level > 0) {
+            let node = match level == 1 && self.entered >= CACHED_PER_WALK {
+                true => Arc::new(S::read_node(io, S::node_cid(entry))?).standing_for(entry, level),
+                false => Node::beneath(io, entry, level),
+            }?;
+            self.frames.push(Frame { node, index: 0, start: items.start });
+            self.entered = self.entered.saturating_add(1);
         }
         Ok(self.stop())
     }
