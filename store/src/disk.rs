@@ -75,7 +75,7 @@ pub struct Sizes {
     pub tail: usize,
     /// Finished segments are folded into a pack once there are this many.
     pub fold_segments: u32,
-    /// A stage keeps this many bytes in memory before it starts a pack.
+    /// A stage keeps this many bytes in memory before it starts a pack, and its transaction as many again.
     pub stage_memory: usize,
     /// A pack ends once it has this many bytes.
     pub pack: u32,

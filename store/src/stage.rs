@@ -43,6 +43,7 @@ pub(crate) struct Batch {
     lanes: [Mutex<Option<PackWriter>>; LANES],
     pub packs: Family,
     started: AtomicBool,
+    flushed: AtomicBool,
     spilled: AtomicUsize,
     /// Why a write failed, after which the batch may lack blocks that it once had.
     lost: OnceLock<Arc<Error>>,
@@ -120,6 +121,7 @@ impl Batch {
             lanes: Default::default(),
             packs: Family::new(&store.0.directory),
             started: AtomicBool::new(false),
+            flushed: AtomicBool::new(false),
             spilled: AtomicUsize::new(0),
             lost: OnceLock::new(),
         })
@@ -194,7 +196,9 @@ impl Batch {
     fn write(&self, records: &[(Header, &[u8])]) -> Result<()> {
         let length: usize = records.iter().map(|(_, body)| HEADER + body.len()).sum();
         let mut contents = self.contents.lock();
-        if contents.memory.len() + length <= self.store.0.directory.sizes.stage_memory {
+        // Room is kept for the transaction's own blocks, which must not start a pack under the lock.
+        let shares = if self.flushed.load(Relaxed) { 2 } else { 1 };
+        if contents.memory.len() + length <= shares * self.store.0.directory.sizes.stage_memory {
             contents.memory.reserve(length);
             for (header, body) in records {
                 let offset = contents.memory.len() as u32;
@@ -236,6 +240,7 @@ impl Batch {
             for lane in &self.lanes {
                 lane.lock().take().map_or(Ok(()), |writer| self.packs.finish(writer))?;
             }
+            self.flushed.store(true, Relaxed);
             self.packs.durable()
         })
     }
