@@ -37,6 +37,12 @@ fn a_store_of_format_1_opens_whole_and_takes_more_rows() {
         assert_eq!(sandbox.report(format!("verify {name}"))["history_starts_at"], start);
     }
 
+    assert_eq!(column(&sandbox.report("index list rivers"), "condition"), ["current"; 5]);
+    assert_eq!(
+        sandbox.output("private export rivers --label keepers"),
+        "gauge,keeper\nB2,second\n"
+    );
+
     sandbox.report("gc");
     #[cfg(feature = "sql")]
     assert_eq!(sandbox.report("verify lengths --recursive")["replayed"], 2);

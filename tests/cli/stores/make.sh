@@ -25,6 +25,12 @@ write meta rivers --title Rivers --keywords water,length
 write schema rivers --add sea
 write schema rivers --drop sea
 write revert rivers@3
+write index add rivers sorted km
+write index add rivers column
+write index add rivers text name
+write index add rivers view name --name long --where 'km > 1000'
+feed 'gauge,keeper\nA1,first\nB2,second\n' private add rivers - --format csv --label keepers
+write private erase rivers --label keepers --row 0
 
 feed '{"n":1.10,"tags":["a",null]}\n{"n":18446744073709551617}\n' create events - --format ndjson
 feed '{"row":{"n":3},"bloklinx":{"op":"Assert","sid":"01"}}\n' apply events -
@@ -46,6 +52,7 @@ write tag pruned@1 first
 write prune pruned --keep 2
 
 feed 'n\n1\n' create removed - --format csv
+write whoami --rotate 2>/dev/null
 write remove removed --grace 200years
 feed 'n\n0\n' create collected - --format csv
 write remove collected --grace 0s
