@@ -138,7 +138,10 @@ impl State {
     pub fn export_car(&self, history: bool, out: &mut (dyn Write + Send)) -> Result<Archived> {
         let repository = &self.repository;
         let stage = repository.store().stage();
-        let (named, mut notices) = self.indexes_to_export()?;
+        let mut cleared = self.clone();
+        // On a full or read-only disk this fails, and the index is left out with a notice.
+        let _ = cleared.shed_stale_keys();
+        let (named, mut notices) = cleared.indexes_to_export()?;
         let staged = Out::new(&stage, self.io().decoded, self.view.table.shape.hash);
         let signed_head = self.sign_head(staged, history, &named)?;
         let exported = car::export(&stage, &signed_head, out).map_err(|error| match error {

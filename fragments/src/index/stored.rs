@@ -233,6 +233,10 @@ impl State {
             let stored = self.explain(Stored::load(self.io(), cid))?;
             if !stored.is_by_a_writer(self.io(), &self.view)? {
                 notices.push(format!("the index {name:?} is left out, as no writer signed it"));
+            } else if stored.version() == self.view.base.cid && stored.has_stale_keys() {
+                notices.push(format!(
+                    "the index {name:?} is left out, as this store could not clear it of former rows' keys"
+                ));
             } else if stored.version() == self.view.base.cid {
                 exported.insert(name.to_owned(), stored.cid);
             } else if self.is_of_latest_version() {

@@ -38,6 +38,7 @@ impl Repository {
         if !dry_run {
             // An index that is behind holds on to old rows, and may need its version to catch up.
             self.bring_indexes_forward(name, &self.entry(name)?);
+            self.head_state(name)?.shed_stale_keys()?;
         }
         let change = |draft: &mut Draft<'_>| {
             let in_force_at = |time| {

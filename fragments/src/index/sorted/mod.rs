@@ -20,12 +20,14 @@ pub use self::read::{Sorted, SortedRows};
 use self::run::{Cursor, Keyed, Run, net, write_run};
 use super::chunks::Source;
 use super::indexer::Job;
-use super::{Indexer, Stored, amount};
+use super::stored::IndexRoot;
+use super::{Indexer, Kind, Stored, amount};
 use crate::error::{Result, require};
 use crate::io::{Io, Out};
 use crate::repository::random;
 use crate::scratch::Scratch;
 use crate::sorter::Merge;
+use crate::state::State;
 use crate::table::{Base, View};
 
 /// How much is sorted in memory at a time.
@@ -100,6 +102,36 @@ pub(super) fn write_runs(
         newest = vec![write_run(out, merged(out.io, &newest, Vec::new()))?];
     }
     Ok(runs.iter().chain(&newest).filter(|run| run.count() > 0).map(|run| run.own.cid).collect())
+}
+
+impl Stored {
+    /// Whether it is a sorted index that may still hold the keys of changed or removed rows.
+    pub(super) fn has_stale_keys(&self) -> bool {
+        self.definition.kind == Kind::Sorted && self.root.trees.len() > 1
+    }
+}
+
+impl State {
+    /// Merges each sorted index of this version into one run, which holds the keys of its rows and
+    /// no others. That comes before an index is published or its history given up.
+    pub(crate) fn shed_stale_keys(&mut self) -> Result<()> {
+        let Some(dataset) = self.name.clone() else { return Ok(()) };
+        for (name, cid) in self.named.clone() {
+            let old = Stored::load(self.io(), &cid)?;
+            if !old.has_stale_keys() || old.version() != self.view.base.cid || !self.trusts(&old)? {
+                continue;
+            }
+            let stage = self.repository.store().stage();
+            let out = Out::new(&stage, self.io().decoded, self.view.table.shape.hash);
+            let run = write_run(out, merged(out.io, &open_runs(out.io, &old)?, Vec::new()))?;
+            let mut root = IndexRoot::clone(&old.root);
+            root.trees = (run.count() > 0).then_some(run.own.cid).into_iter().collect();
+            self.replace_index(&stage, &name, Some((Kind::Sorted, out.save(&root)?)))?;
+            let newest = self.repository.entry(&dataset)?.head.named.get(&name).copied();
+            self.named.extend(newest.map(|cid| (name, cid)));
+        }
+        Ok(())
+    }
 }
 
 /// Checks that the runs are in order, and add up to the keys of the rows of `base`.

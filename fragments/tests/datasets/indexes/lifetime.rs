@@ -45,6 +45,38 @@ fn only_the_latest_indexes_outlive_a_collection() {
 }
 
 #[test]
+fn the_sort_key_of_a_redacted_row_is_neither_exported_nor_left_by_pruning() {
+    let secret = "id,shade\n9999,secret-shade\n";
+    let holds_secret = |bytes: &[u8]| memchr::memmem::find(bytes, b"secret-shade").is_some();
+    let redacted = || {
+        let store = TestStore::with(&(secret.to_owned() + "1,a\n2,b\n3,c\n4,d\n"), &["id"]);
+        let repository = store.another_handle().with_indexers(Toy::default().indexers());
+        repository.add_index("d", None, on(Kind::Sorted, &["shade"])).unwrap();
+        repository.redact("d", csv(secret), &plain()).unwrap();
+        repository.compact("d").unwrap();
+        (store, repository)
+    };
+    let ((_store, repository), mut bytes) = (redacted(), Vec::new());
+    assert!(
+        repository.state("d").unwrap().export_car(false, &mut bytes).unwrap().notices.is_empty()
+    );
+    assert!(!holds_secret(&bytes));
+    let copy = TestStore::new();
+    copy.restore("d", bytes.as_slice()).unwrap();
+    assert_eq!(names(&copy), ["sorted-shade"]);
+    repository.state("d").unwrap().verify().unwrap();
+
+    let (store, repository) = redacted();
+    repository.prune("d", Keep::Versions(1), false).unwrap();
+    repository.gc(false).unwrap();
+    for folder in ["log", "packs"] {
+        for file in store.store().path().join(folder).read_dir().unwrap() {
+            assert!(!holds_secret(&std::fs::read(file.unwrap().path()).unwrap()));
+        }
+    }
+}
+
+#[test]
 fn an_index_whose_version_was_pruned_is_unused_until_it_is_built_again() {
     let (store, _) = indexed(50);
     let plain_handle = store.another_handle();
