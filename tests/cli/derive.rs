@@ -95,6 +95,31 @@ fn only_a_query_changes_derived_rows() {
 }
 
 #[test]
+fn json_stays_json() {
+    let sandbox = shop();
+    let first = r#"{"Id":1,"o":{"a":[1.10,null]},"any":"1","code":"007","day":"2026-03-01"}"#;
+    let second = r#"{"Id":2,"o":null,"any":1,"code":"","day":null}"#;
+    sandbox.feed("create j - --format ndjson", format!("{first}\n"));
+    sandbox.feed("append j - --format ndjson", format!("{second}\n"));
+    sandbox.refuses(derive(&sandbox, "copy --key no", "SELECT * FROM j")).says("the columns are");
+    derive(&sandbox, "copy --key id", "SELECT * FROM j").ok();
+    assert_eq!(sandbox.output("export copy"), format!("{first}\n{second}\n"));
+    let described = |name| sandbox.cullet("sql").arg(format!("DESCRIBE {name}")).ok().stdout;
+    assert_eq!(described("copy"), described("j"));
+    sandbox.feed("append j - --format ndjson", r#"{"Id":3,"o":[]}"#);
+    assert_changes(&sandbox.report("derive --refresh copy"), [1, 0, 0]);
+    assert_eq!(replayed(&sandbox, "copy"), 2);
+
+    let loose = r#"SELECT '{"a": [ "\u00e9" ]}'->'a' AS a"#;
+    derive(&sandbox, "totals --replace", loose).ok();
+    assert_eq!(sandbox.output("export totals"), "{\"a\":[\"é\"]}\n");
+    derive(&sandbox, "totals --replace --key SHOP", TOTALS).ok();
+    assert_eq!(sandbox.output("get totals --key 007"), "shop,units\n007,8\n");
+    assert_eq!(replayed(&sandbox, "totals"), 3);
+    sandbox.refuses(derive(&sandbox, "x", "SELECT o, 'NaN'::double AS f FROM j")).says("NaN");
+}
+
+#[test]
 fn a_query_that_could_answer_otherwise_next_time_is_refused() {
     let sandbox = shop();
     for (select, cause) in [

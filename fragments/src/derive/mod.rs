@@ -17,7 +17,7 @@ use crate::block::{Derivation, Source};
 use crate::error::{Error, Result};
 use crate::io::Io;
 use crate::report::as_text;
-use crate::rows::{Layout, MAX_COLUMNS, RowFormat};
+use crate::rows::{KeyReader, Layout, MAX_COLUMNS, RowFormat};
 use crate::schema::{Column, Schema};
 use crate::state::State;
 use crate::table::{Shape, Table};
@@ -38,20 +38,40 @@ pub trait QueryEngine {
 pub struct Answer {
     /// Every state that the query reads.
     pub inputs: Inputs,
+    /// CSV or JSON Lines.
+    pub format: RowFormat,
     /// The result's columns and their types.
     pub columns: Vec<Column>,
-    /// Runs of whole canonical CSV rows, with no header.
+    /// Runs of whole canonical rows, with no header.
     pub rows: Box<dyn Iterator<Item = Result<Vec<u8>>> + Send>,
 }
 
 impl Answer {
+    /// What an error calls it.
+    pub const NAME: &str = "the query's result";
+
     pub(crate) fn shape(&self, key: Vec<String>, hash: cullet_store::Hash) -> Result<Shape> {
         if self.columns.len() > MAX_COLUMNS {
             return Err(Error::Refused(format!("a table may have at most {MAX_COLUMNS} columns")));
         }
         let columns = self.columns.iter().map(|column| column.name.clone()).collect();
-        let layout = Layout { format: RowFormat::Csv, columns };
+        let mut layout = Layout { format: RowFormat::Csv, columns };
+        let key: Vec<_> = key.into_iter().map(|name| spelled(name, &layout.columns)).collect();
+        if self.format != RowFormat::Csv {
+            // JSON rows would take any name for a key, even where the result has no such column.
+            KeyReader::new(&layout, &key).map_err(Error::Refused)?;
+            layout = Layout { format: self.format, columns: Vec::new() };
+        }
         Shape::new(layout, key, Schema::of_columns(&self.columns)?, hash)
+    }
+}
+
+/// As in the query, a name may be in any case if only one column fits.
+fn spelled(name: String, columns: &[String]) -> String {
+    let folded = name.to_lowercase();
+    match columns.iter().filter(|it| it.to_lowercase() == folded).collect::<Vec<_>>()[..] {
+        [only] => only.clone(),
+        _ => name,
     }
 }
 

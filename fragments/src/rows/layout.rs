@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::csv::scan::{Check, NthRow, RowEnds};
+use super::error::{Fault, InputError};
 use super::json::parse::{self, Between};
 use super::syntax::{Rows, first_oversized};
 use super::{NotCanonical, RowFormat, cbor, csv, simd};
@@ -48,6 +49,17 @@ impl Layout {
             RowFormat::Ndjson => simd::run(NthRow::<false> { bytes, n }),
             RowFormat::Cbor => item_places(bytes).nth(n),
             RowFormat::Bytes => None,
+        }
+    }
+
+    /// Some JSON Lines from `source`, in their canonical spelling.
+    pub fn canonical_json(lines: &[u8], source: &str) -> Result<Vec<u8>, InputError> {
+        let mut rows = Rows::default();
+        let converted = parse::convert(lines, Between::Lines, 1, &mut rows, |_| ());
+        match converted.fault {
+            // They need not be the source's first lines.
+            Some(fault) => Err(Fault { line: None, ..fault }.of(source)),
+            None => Ok(if converted.in_place { lines.to_vec() } else { rows.bytes }),
         }
     }
 

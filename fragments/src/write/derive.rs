@@ -18,7 +18,7 @@ use crate::repository::Repository;
 use crate::rows::{MAX_ROW_BYTES, ReadNotes};
 use crate::table::{KeyIndex, Shape, Table};
 
-const RESULT: &str = "the query's result";
+const RESULT: &str = Answer::NAME;
 
 /// How to store a query's result.
 #[derive(Clone, Default)]
