@@ -67,7 +67,7 @@ fn unstarted(cause: &std::io::Error) -> Error {
 
 impl Engine {
     /// Changes whenever the deterministic result of some query might.
-    pub const VERSION: &str = "datafusion 55/cullet-sql 1";
+    pub const VERSION: &str = "datafusion 55/cullet-sql 2";
 
     /// It starts no thread before its first query.
     pub fn new(repository: Repository, limits: Limits) -> Engine {

@@ -12,6 +12,8 @@ use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
 use parking_lot::Mutex;
 
+use super::wording::reworded;
+
 /// An error may list every column of a wide table, or quote a long value.
 const MAX_MESSAGE_BYTES: usize = 1000;
 
@@ -64,6 +66,11 @@ fn no_such_column(wanted: &Column, known: &[Column]) -> String {
     };
     let mut seen = HashSet::new();
     let known: Vec<_> = known.iter().map(shown).filter(|it| seen.insert(it.clone())).collect();
+    let folded = shown(wanted).to_lowercase();
+    let alike: Vec<_> = known.iter().filter(|it| it.to_lowercase() == folded).cloned().collect();
+    if alike.len() > 1 {
+        return format!("column {} is ambiguous; write {}", shown(wanted), alike.join(" or "));
+    }
     format!(
         "there is no column {}; text goes in single quotes, and the columns here are {}",
         shown(wanted),
@@ -89,7 +96,7 @@ impl From<DataFusionError> for SqlError {
             DataFusionError::IoError(cause) => {
                 Error::Temporary(std::io::Error::new(cause.kind(), cause.to_string())).into()
             }
-            other => SqlError::Query(one_line(&other.message())),
+            other => SqlError::Query(one_line(&reworded(&other.message()))),
         }
     }
 }

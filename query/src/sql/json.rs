@@ -22,6 +22,8 @@ use datafusion::sql::sqlparser::ast::BinaryOperator;
 use datafusion_functions_json::json_field_metadata;
 use datafusion_functions_json::udfs::json_get_json_udf;
 
+use super::json_path::JsonPaths;
+
 /// In a field's metadata: its values were taken out of JSON, and have not been given a type.
 const UNTYPED: &str = "cullet.untyped";
 
@@ -30,6 +32,7 @@ pub(super) fn register(session: &mut SessionState) -> Result<()> {
     session.register_expr_planner(Arc::new(Get(json_get_json_udf())))?;
     datafusion_functions_json::register_all(session)?;
     session.register_udf(Arc::new(Get(json_get_json_udf()).into()))?;
+    session.register_function_rewrite(Arc::new(JsonPaths))?;
     for of_unions in ["json_from_scalar", "json_union_to_text"] {
         session.deregister_udf(of_unions)?;
     }
@@ -47,7 +50,14 @@ impl ExprPlanner for Get {
         _: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
         Ok(match raw.op {
-            BinaryOperator::Arrow | BinaryOperator::HashArrow => PlannerResult::Planned(
+            // The library would take PostgreSQL's `'{a,0}'` for the name of one member.
+            BinaryOperator::HashArrow | BinaryOperator::HashLongArrow => {
+                return plan_err!(
+                    "there is no {}; use -> or ->> with a path such as '$.a[0]'",
+                    raw.op
+                );
+            }
+            BinaryOperator::Arrow => PlannerResult::Planned(
                 ScalarUDF::from(self.clone()).call(vec![raw.left, raw.right]),
             ),
             _ => PlannerResult::Original(raw),

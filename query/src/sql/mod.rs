@@ -22,6 +22,7 @@ mod engine;
 pub(crate) mod error;
 mod far_times;
 mod json;
+mod json_path;
 mod limits;
 pub(crate) mod names;
 mod order;
@@ -37,6 +38,7 @@ pub(crate) mod statistics;
 pub(crate) mod table;
 mod titles;
 mod types;
+mod wording;
 
 pub use engine::{Bindings, Engine, Options};
 pub use error::SqlError;

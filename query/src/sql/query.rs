@@ -65,6 +65,7 @@ impl Query {
         }
 
         let values = std::mem::take(&mut options.parameters);
+        statement::require_places(statement::reading(&mut parsed)?, values.len())?;
         let mut references = session.resolve_table_references(&parsed)?;
         references.retain(|reference| !names.functions.contains(reference.table()));
         let repository = engine.repository().clone();

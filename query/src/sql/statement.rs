@@ -185,6 +185,25 @@ pub(crate) fn require_repeatable(
     })
 }
 
+/// Refuses more values than there are parameters, since the rest would be ignored.
+pub(crate) fn require_places(statement: &ast::Statement, values: usize) -> Result<(), SqlError> {
+    let mut places = 0;
+    let _ = visit_expressions(statement, |expr| {
+        if let Expr::Value(literal) = expr
+            && let Value::Placeholder(name) = &literal.value
+        {
+            places = name.trim_start_matches('$').parse().unwrap_or(0).max(places);
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    if values > places {
+        return refused(format!(
+            "there are too many parameters: the query takes {places}, and was given {values}"
+        ));
+    }
+    Ok(())
+}
+
 /// Makes a decimal of each number that DataFusion would round to a float, as a column of it is.
 pub(crate) fn keep_digits(statement: &mut ast::Statement) {
     let _ = visit_expressions_mut(statement, |expr| {

@@ -3,6 +3,7 @@
 
 mod indexes;
 mod language;
+mod mistakes;
 mod output;
 mod safety;
 mod scans;
