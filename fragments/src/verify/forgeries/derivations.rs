@@ -2,6 +2,7 @@
 
 use super::{Forge, csv, table};
 use crate::block::{Derivation, Fragment, Mention, Source, VersionKind};
+use crate::rows::RowFormat;
 use crate::schema::Column;
 use crate::{Answer, DeriveOptions, Inputs, QueryEngine, Result};
 
@@ -16,7 +17,12 @@ impl QueryEngine for Echo {
     fn run(&self, query: &str, _: Option<Inputs>) -> Result<Answer> {
         let column = |name: &str| Column { name: name.to_owned(), kind: None, storage: None };
         let rows = Box::new([Ok(query.as_bytes().to_vec())].into_iter());
-        Ok(Answer { inputs: Inputs::new(), columns: ["id", "n", "note"].map(column).into(), rows })
+        Ok(Answer {
+            inputs: Inputs::new(),
+            format: RowFormat::Csv,
+            columns: ["id", "n", "note"].map(column).into(),
+            rows,
+        })
     }
 }
 
