@@ -27,7 +27,7 @@ use super::spans::Reader;
 use crate::sql::names::Names;
 use crate::sql::statement::{self, Sql};
 use crate::sql::table::Table;
-use crate::sql::{SqlError, Types, session};
+use crate::sql::{SqlError, Types, guards, session};
 
 /// A condition is walked by recursion, and can be as deep as it is long.
 const MAX_TERMS: usize = 128;
@@ -130,7 +130,7 @@ impl Condition {
             places.sort_unstable();
             let schema = DFSchema::try_from(schema.project(&places)?)?;
             let expr = session()?.create_physical_expr(self.simplified.clone(), &schema)?;
-            Ok(Test { places, expr })
+            Ok(Test { places, expr: guards::lenient(expr)? })
         };
         test().map_err(unusable)
     }

@@ -17,10 +17,12 @@
 //! ```
 
 pub(crate) mod cancel;
+mod casts;
 pub(crate) mod catalog;
+mod compare;
 mod engine;
 pub(crate) mod error;
-mod far_times;
+pub(crate) mod guards;
 mod json;
 mod json_path;
 mod limits;
@@ -30,6 +32,8 @@ pub(crate) mod output;
 mod overflow;
 mod query;
 mod result;
+mod rewrite;
+mod rounding;
 pub(crate) mod rows;
 pub(crate) mod scan;
 pub(crate) mod session;

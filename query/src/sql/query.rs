@@ -23,7 +23,7 @@ use super::names::Names;
 use super::table::BATCH_BYTES;
 use super::titles::Titles;
 use super::{
-    Bindings, Engine, Limits, Options, Output, ResultWriter, SqlError, SqlType, json, order,
+    Bindings, Engine, Limits, Options, Output, ResultWriter, SqlError, SqlType, casts, json, order,
     result, session, statement,
 };
 use crate::derive::repeatable;
@@ -56,7 +56,7 @@ impl Query {
         deadline: Deadline,
         cancel: Cancel,
     ) -> Result<Query, SqlError> {
-        let session = session::new(engine.environment(&options)?)?;
+        let mut session = session::new(engine.environment(&options)?)?;
         let (mut parsed, is_deterministic) = (statement::parse(&sql)?, options.deterministic);
         let titles = Titles::take(statement::reading(&mut parsed)?);
         let mut names = Names::of_tables(statement::reading(&mut parsed)?);
@@ -86,7 +86,7 @@ impl Query {
         names.respell_columns(statement::reading(&mut parsed)?);
         statement::keep_digits(statement::reading(&mut parsed)?);
 
-        let logical = match session.statement_to_plan(parsed).await? {
+        let logical = match casts::plan(&mut session, parsed).await? {
             LogicalPlan::DescribeTable(table) => described(&table)?,
             unbound if !values.is_empty() => unbound.with_param_values(values)?,
             other => other,

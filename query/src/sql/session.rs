@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{
-    FunctionRegistry, SessionState, SessionStateBuilder, SessionStateDefaults as Defaults,
-};
+use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults as Defaults};
+use datafusion::optimizer::Analyzer;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
-use super::far_times::FarTimes;
+use super::compare::CompareExactly;
+use super::guards::{self, LenientFilters, TieToGuards};
 use super::order::KeepOrder;
 use super::overflow::{CheckArithmetic, checked_sum};
 use crate::indexes::{AggregateCodes, PushDownTop};
@@ -26,24 +26,32 @@ pub(crate) fn new(environment: Arc<RuntimeEnv>) -> Result<SessionState> {
 
     let mut aggregates = Defaults::default_aggregate_functions();
     aggregates.push(checked_sum());
+    let mut scalars = Defaults::default_scalar_functions();
+    scalars.extend(super::rounding::functions());
+    let mut analyses = Analyzer::new().rules;
+    // The last of them gives the operands one type.
+    analyses.insert(analyses.len() - 1, Arc::new(CompareExactly));
     let mut physical_rules = PhysicalOptimizer::new().rules;
     physical_rules.insert(0, Arc::new(KeepOrder));
+    physical_rules.insert(1, Arc::new(LenientFilters));
     physical_rules.push(Arc::new(AggregateCodes));
     let mut session = SessionStateBuilder::new()
         .with_session_id(String::new())
         .with_config(config)
         .with_runtime_env(environment)
         .with_expr_planners(Defaults::default_expr_planners())
-        .with_scalar_functions(Defaults::default_scalar_functions())
+        .with_scalar_functions(scalars)
         .with_aggregate_functions(aggregates)
         .with_window_functions(Defaults::default_window_functions())
         .with_table_function_list(Defaults::default_table_functions())
+        .with_analyzer_rules(analyses)
         .with_analyzer_rule(Arc::new(CheckArithmetic))
+        .with_analyzer_rule(Arc::new(TieToGuards))
+        .with_optimizer_rules(guards::optimizer_rules())
         .with_optimizer_rule(Arc::new(PushDownTop))
         .with_physical_optimizer_rules(physical_rules)
         .build();
     super::json::register(&mut session)?;
-    session.register_function_rewrite(Arc::new(FarTimes))?;
     session.mark_start_execution();
     Ok(session)
 }

@@ -4,11 +4,9 @@ mod sum;
 
 use arrow_schema::{DataType, Field, FieldRef};
 use datafusion::arrow::compute::kernels::numeric;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ReturnFieldArgs,
     ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
@@ -27,20 +25,7 @@ pub(super) struct CheckArithmetic;
 
 impl AnalyzerRule for CheckArithmetic {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let checked = plan.transform_up_with_subqueries(|plan| {
-            let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-            let under_its_name = |expr: Expr| {
-                let name = names.save(&expr);
-                let checked = expr.transform_up(|expr| checked(expr, &schema))?;
-                Ok(checked.update_data(|expr| name.restore(expr)))
-            };
-            plan.map_expressions(|expr| match expr {
-                // Each of its members is a column.
-                Expr::GroupingSet(_) => expr.map_children(under_its_name),
-                _ => under_its_name(expr),
-            })
-        });
-        checked.data()
+        super::rewrite::expressions(plan, checked)
     }
 
     fn name(&self) -> &str {

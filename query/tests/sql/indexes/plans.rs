@@ -154,6 +154,14 @@ fn a_view_is_a_table_and_serves_the_queries_that_it_covers() {
 }
 
 #[test]
+fn a_guard_works_in_a_view_and_beside_one() {
+    let store = store();
+    store.view("inverse", "id", "id <> 0 AND 100 / id > 40").unwrap();
+    assert_eq!(store.rows("SELECT id FROM t.inverse"), "1 2");
+    store.uses("SELECT id FROM t WHERE id <> 0 AND 100 / id > 40", "view inverse");
+}
+
+#[test]
 fn a_view_depends_on_its_row_alone() {
     let store = store();
     for (condition, words) in [
