@@ -16,6 +16,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::cancel::Cancel;
 use super::limits::Deadline;
+use super::table::BATCH_BYTES;
 use super::{Limits, Output, Query, SqlError};
 
 /// Plans are walked by recursion, and a long query is a deep one. Pages are taken only if used.
@@ -159,7 +160,11 @@ impl Engine {
             true => DiskManagerMode::Disabled,
             false => DiskManagerMode::OsTmpDirectory,
         };
-        let disk = DiskManagerBuilder::default().with_mode(mode);
+        // A merge of spills would else take all that is free, and starve the sorts beside it. It
+        // holds about four batches of each file, and gets half of a thread's share.
+        let Limits { memory, threads, .. } = self.limits();
+        let files = (memory / threads / (8 * BATCH_BYTES)).max(2);
+        let disk = DiskManagerBuilder::default().with_mode(mode).with_max_spill_merge_fan_in(files);
         let builder = RuntimeEnvBuilder::new().with_memory_pool(self.0.pool.clone());
         Ok(builder.with_disk_manager_builder(disk).build_arc()?)
     }
