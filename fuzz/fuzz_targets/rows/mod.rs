@@ -4,6 +4,9 @@ use cullet_fragments::rows::{
     Format, Input, InputError, Layout, ReadOptions, RowReader, RowWriter,
 };
 
+/// How gzip and zstd streams start.
+const COMPRESSED: [&[u8]; 2] = [b"\x1f\x8b", b"\x28\xb5\x2f\xfd"];
+
 type Rows = (Layout, Vec<u8>, Vec<u64>);
 
 fn read(bytes: &[u8], options: &ReadOptions, batch_size: usize) -> Result<Rows, InputError> {
@@ -23,7 +26,12 @@ fn read(bytes: &[u8], options: &ReadOptions, batch_size: usize) -> Result<Rows, 
 pub fn check(bytes: &[u8], options: &ReadOptions) {
     let line = |error: InputError| error.line();
     let whole = read(bytes, options, 1 << 20).map_err(line);
-    assert_eq!(whole, read(bytes, options, 1 + bytes.len() % 71).map_err(line));
+    match (&whole, read(bytes, options, 1 + bytes.len() % 71).map_err(line)) {
+        // A broken compressed stream that also holds a bad row has two faults. Both readers refuse
+        // it, but the one that reads less far ahead meets the row first.
+        (Err(None), Err(Some(_))) if COMPRESSED.iter().any(|magic| bytes.starts_with(magic)) => {}
+        (_, divided) => assert_eq!(whole, divided),
+    }
     let Ok((layout, rows, _)) = whole else { return };
 
     for format in [Format::Csv, Format::Tsv, Format::Ndjson, Format::Json, Format::Cbor] {
