@@ -1,0 +1,1 @@
+//! Signed Ceramic events in, seven tables out.
