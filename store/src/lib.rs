@@ -21,6 +21,7 @@ mod hash;
 mod index;
 mod log;
 mod merge;
+pub mod net;
 mod pack;
 pub mod parallel;
 mod pin;
