@@ -89,7 +89,7 @@ pub fn write_whole<T>(
     };
     let Some(path) = path else { return fill(&mut data()?) };
     let unwritable = |error: io::Error| Failure::io(&format!("write {}", path.display()), &error);
-    let watched = |file| BufWriter::with_capacity(256 << 10, Progress::new(size).watch(file));
+    let watched = |file| BufWriter::with_capacity(64 << 10, Progress::new(size).watch(file));
     let existing = fs::metadata(path).ok();
     if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
         // A pipe or a device cannot be replaced.

@@ -14,6 +14,7 @@ use crate::error::{Error, Result, require};
 use crate::table::PendingCache;
 
 const CACHE_BYTES: u64 = 48 << 20;
+const SMALL_CACHE_BYTES: u64 = 1 << 20;
 
 /// A decoded value and roughly the memory that it holds.
 type Cached = (Arc<dyn Any + Send + Sync>, u64);
@@ -35,12 +36,21 @@ pub(crate) struct Decoded {
 
 impl Default for Decoded {
     fn default() -> Self {
-        let values = Cache::with_weighter(512, CACHE_BYTES, ByMemory);
-        Decoded { values, overlays: PendingCache::default() }
+        Decoded::with_capacity(512, CACHE_BYTES)
     }
 }
 
 impl Decoded {
+    /// For one pass through some trees in order, which needs little more than the present paths.
+    pub fn small() -> Self {
+        Decoded::with_capacity(64, SMALL_CACHE_BYTES)
+    }
+
+    fn with_capacity(items: usize, bytes: u64) -> Self {
+        let values = Cache::with_weighter(items, bytes, ByMemory);
+        Decoded { values, overlays: PendingCache::default() }
+    }
+
     fn remember<T: Any + Send + Sync>(&self, cid: &Cid, value: T, memory: usize) -> Arc<T> {
         let value = Arc::new(value);
         self.values.insert((*cid, TypeId::of::<T>()), (value.clone(), memory as u64));

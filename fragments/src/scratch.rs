@@ -40,18 +40,24 @@ impl Spool {
 pub(crate) struct Scratch<'a> {
     beneath: &'a dyn Blocks,
     spool: Mutex<Spool>,
-    keeps_leaves: bool,
+    /// Whether blocks of a codec are kept.
+    keeps: fn(u64) -> bool,
 }
 
 impl<'a> Scratch<'a> {
     pub fn over(beneath: &'a dyn Blocks) -> Self {
         let spool = Spool { file: SpooledTempFile::new(IN_MEMORY), places: HashMap::new() };
-        Scratch { beneath, spool: Mutex::new(spool), keeps_leaves: true }
+        Scratch { beneath, spool: Mutex::new(spool), keeps: |_| true }
     }
 
     /// For work whose leaves are only hashed, and never read back.
     pub fn forgetting_leaves(beneath: &'a dyn Blocks) -> Self {
-        Scratch { keeps_leaves: false, ..Scratch::over(beneath) }
+        Scratch { keeps: |codec| codec != cullet_store::codec::RAW, ..Scratch::over(beneath) }
+    }
+
+    /// For work that only needs the CIDs of what it writes.
+    pub fn forgetting(beneath: &'a dyn Blocks) -> Self {
+        Scratch { keeps: |_| false, ..Scratch::over(beneath) }
     }
 }
 
@@ -75,7 +81,7 @@ impl Sink for Scratch<'_> {
     fn put_many(&self, hash: Hash, codec: u64, blocks: &[&[u8]]) -> Result<Vec<Cid>> {
         let put = |block: &&[u8]| {
             let cid = hash.cid(codec, block);
-            if self.keeps_leaves || codec != cullet_store::codec::RAW {
+            if (self.keeps)(codec) {
                 self.spool.lock().add(cid, block).map_err(Error::Temporary)?;
             }
             Ok(cid)

@@ -250,10 +250,14 @@ impl<'a, S: Summary> Builder<'a, S> {
         self.open.iter().take(level.into()).all(Vec::is_empty)
     }
 
+    pub fn finish(self) -> Result<Tree<S>> {
+        Node::open(self.out.io, S::node_cid(&self.into_root()?))
+    }
+
     /// The root is the lowest node that spans every leaf; a tree with no leaves is an empty node.
-    pub fn finish(mut self) -> Result<Tree<S>> {
+    pub fn into_root(mut self) -> Result<Entry<S>> {
         let mut level = 0;
-        let root = loop {
+        Ok(loop {
             match self.open.get(level..).unwrap_or_default() {
                 [] => break S::write_node(self.out, 1, Vec::new())?,
                 [top] if level > 0 && top.len() == 1 => break top[0].clone(),
@@ -261,8 +265,7 @@ impl<'a, S: Summary> Builder<'a, S> {
                 _ => self.close(level)?,
             }
             level += 1;
-        };
-        Node::open(self.out.io, S::node_cid(&root))
+        })
     }
 }
 

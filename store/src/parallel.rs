@@ -6,6 +6,7 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::num::NonZero;
+use std::sync::LazyLock;
 use std::thread;
 
 use parking_lot::{Condvar, Mutex};
@@ -17,6 +18,10 @@ pub struct Stopped;
 
 /// More threads than this only add memory: the ordered sections become the limit.
 const MAX_THREADS: usize = 16;
+
+/// No more threads than cores: one that is set aside holds up all whose turn is later.
+static THREADS: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS));
 
 thread_local! {
     static IS_ALONE: Cell<bool> = const { Cell::new(false) };
@@ -113,11 +118,32 @@ pub fn run<B: Default, T, E: Send>(
     next: impl FnMut(&mut B) -> Result<Option<T>, E> + Send,
     work: impl Fn(&mut B, T, &mut Turn<'_>) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
+    run_with_help_from(1, next, work)
+}
+
+/// As [`run`], for items that are at hand. If there are several, all threads start at once.
+pub fn each<B: Default, T: Send, E: Send>(
+    items: impl IntoIterator<Item = T, IntoIter: Send>,
+    work: impl Fn(&mut B, T, &mut Turn<'_>) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    let mut items = items.into_iter().fuse();
+    let first = [items.next(), items.next()];
+    let help_from = u64::from(first[1].is_none());
+    let mut items = first.into_iter().flatten().chain(items);
+    run_with_help_from(help_from, |_| Ok(items.next()), work)
+}
+
+/// The other threads start when the calling one takes the item numbered `help_from`.
+fn run_with_help_from<B: Default, T, E: Send>(
+    help_from: u64,
+    next: impl FnMut(&mut B) -> Result<Option<T>, E> + Send,
+    work: impl Fn(&mut B, T, &mut Turn<'_>) -> Result<(), E> + Sync,
+) -> Result<(), E> {
     let order = Order::default();
     let source = Mutex::new(Source { next, taken: 0, ended: false });
     let failures = Mutex::new(BTreeMap::new());
 
-    let worker = |on_second_item: &dyn Fn()| {
+    let worker = |start_others: &dyn Fn()| {
         let mut buffers = B::default();
         loop {
             let mut source = source.lock();
@@ -132,8 +158,8 @@ pub fn run<B: Default, T, E: Send>(
             order.progress.lock().passed.insert(index, 0);
             let mut turn = Turn { order: &order, index, passed: 0, succeeded: false };
             drop(source);
-            if index == 1 && !IS_ALONE.get() {
-                on_second_item();
+            if index == help_from && !IS_ALONE.get() {
+                start_others();
             }
             match item.and_then(|item| work(&mut buffers, item, &mut turn)) {
                 Ok(()) => turn.succeeded = true,
@@ -143,9 +169,7 @@ pub fn run<B: Default, T, E: Send>(
     };
     thread::scope(|scope| {
         worker(&|| {
-            // No more threads than cores: one that is set aside holds up all whose turn is later.
-            let cores = thread::available_parallelism().map_or(1, NonZero::get);
-            for _ in 1..cores.min(MAX_THREADS) {
+            for _ in 1..*THREADS {
                 // A thread that cannot start only costs speed.
                 let _ = thread::Builder::new().spawn_scoped(scope, || worker(&|| ()));
             }
@@ -171,23 +195,19 @@ mod tests {
     }
 
     fn collect(fails: impl Fn(u32) -> bool + Sync) -> (Result<(), Failure>, Vec<u32>) {
-        let mut items = 0..500;
         let seen = Mutex::new(Vec::new());
-        let result = run(
-            |(): &mut ()| Ok(items.next()),
-            |(), item, turn| {
-                if item % 7 == 0 {
-                    thread::yield_now();
-                }
-                if fails(item) {
-                    return Err(Failure::At(item));
-                }
-                turn.in_order(&seen, |seen| {
-                    seen.push(item);
-                    Ok(())
-                })
-            },
-        );
+        let result = each(0..500, |(): &mut (), item, turn| {
+            if item % 7 == 0 {
+                thread::yield_now();
+            }
+            if fails(item) {
+                return Err(Failure::At(item));
+            }
+            turn.in_order(&seen, |seen| {
+                seen.push(item);
+                Ok(())
+            })
+        });
         (result, seen.into_inner())
     }
 

@@ -1,7 +1,7 @@
 //! Joins pieces into a body on all cores.
 //!
-//! Each cut and link depends on the one before, so they are made in order. Compressing and storing
-//! the new blocks is most of the work, and is left to whichever thread is free.
+//! Each cut and link depends on the one before, so they are made in order. Reading the leaves
+//! that edits fall in, and compressing and storing the new blocks, is most of the work and is not.
 
 use std::mem;
 
@@ -9,12 +9,15 @@ use bytes::Bytes;
 use cullet_store::{Blocks, Cid, Hash, parallel};
 use parking_lot::Mutex;
 
+use super::read::read_ahead;
 use super::{Body, BodyWriter, Piece};
 use crate::error::{Error, Result};
 use crate::io::{Out, Sink, get_uncached};
 use crate::rows::Layout;
 
 const BYTES_PER_JOB: usize = 128 << 10;
+/// However long a stored range is, only about a leaf of it is written again.
+const LEAF_BYTES: u64 = 16 << 10;
 
 /// Names blocks at once, and holds them until they are taken to be stored.
 struct Outbox<'a> {
@@ -69,20 +72,40 @@ fn store(out: Out<'_>, mut blocks: Vec<(Cid, Vec<u8>)>) -> Result<()> {
     Ok(())
 }
 
+/// Parts `pieces` into runs that each make about a job's worth of new leaves.
+fn jobs(mut pieces: &[Piece]) -> impl Iterator<Item = &[Piece]> {
+    let rewritten = |piece: &Piece| match piece {
+        Piece::Loose(records) => records.len(),
+        Piece::Stored(body, records) => {
+            let record_bytes = body.own.summary.bytes / body.count().max(1);
+            record_bytes.saturating_mul(records.end - records.start).min(LEAF_BYTES) as usize
+        }
+    };
+    std::iter::from_fn(move || {
+        let mut bytes = 0;
+        let fills = |piece| {
+            bytes += rewritten(piece);
+            bytes >= BYTES_PER_JOB
+        };
+        let last = pieces.iter().position(fills).or(pieces.len().checked_sub(1))?;
+        pieces.split_off(..=last)
+    })
+}
+
 /// The body that a fresh import of `pieces` would give.
 pub(crate) fn join(out: Out<'_>, layout: &Layout, pieces: &[Piece]) -> Result<Body> {
     let outbox = Outbox { beneath: out, held: Mutex::default() };
-    let mut writer = BodyWriter::new(Out::new(&outbox, out.io.decoded, out.hash), layout);
-    let mut pieces = pieces.iter();
-    let next = |(): &mut ()| {
-        while outbox.bytes() < BYTES_PER_JOB {
-            let Some(piece) = pieces.next() else { return Ok::<_, Error>(None) };
-            writer.write(piece)?;
-        }
-        Ok(Some(outbox.take()))
-    };
-    parallel::run(next, |(), blocks, _| store(out, blocks))?;
-    let body = writer.finish()?;
+    let writer = Mutex::new(BodyWriter::new(Out::new(&outbox, out.io.decoded, out.hash), layout));
+    parallel::each(jobs(pieces), |(): &mut (), pieces, turn| {
+        let leaves = read_ahead(out.io, layout, pieces)?;
+        let blocks = turn.in_order(&writer, |writer| {
+            writer.expect(leaves);
+            pieces.iter().try_for_each(|piece| writer.write(piece))?;
+            Ok::<_, Error>(outbox.take())
+        })?;
+        store(out, blocks)
+    })?;
+    let body = writer.into_inner().finish()?;
     store(out, outbox.take())?;
     Ok(body)
 }

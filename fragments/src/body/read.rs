@@ -13,7 +13,7 @@ use crate::rows::{Layout, RowFormat};
 use crate::tree::{Entry, Walk};
 
 /// Small enough to stay in a core's cache from the read to the last use.
-const CHUNK_BYTES: u64 = 384 << 10;
+const CHUNK_BYTES: u64 = 160 << 10;
 const MISCOUNTED: &str = "the leaf does not hold what the offset index says";
 
 /// Some consecutive records.
@@ -34,10 +34,13 @@ pub(super) struct LeafReader<'a> {
     io: Io<'a>,
     layout: &'a Layout,
     held: Held,
+    /// Leaves that were read before they were asked for.
+    pub ahead: Vec<Held>,
 }
 
+/// One leaf, read and checked.
 #[derive(Default)]
-struct Held {
+pub(super) struct Held {
     cid: Option<Cid>,
     bytes: Vec<u8>,
     /// Empty until needed.
@@ -46,12 +49,16 @@ struct Held {
 
 impl<'a> LeafReader<'a> {
     pub fn new(io: Io<'a>, layout: &'a Layout) -> Self {
-        LeafReader { io, layout, held: Held::default() }
+        LeafReader { io, layout, held: Held::default(), ahead: Vec::new() }
     }
 
     /// Whether the leaf had to be read.
     fn load(&mut self, leaf: &Entry<Extent>) -> Result<bool> {
         if self.held.cid == Some(leaf.cid) {
+            return Ok(false);
+        }
+        if let Some(at) = self.ahead.iter().position(|held| held.cid == Some(leaf.cid)) {
+            self.held = self.ahead.swap_remove(at);
             return Ok(false);
         }
         self.held.cid = None;
@@ -111,6 +118,23 @@ impl<'a> LeafReader<'a> {
         }
         Ok(self.records(leaf, record..record + 1)?.0)
     }
+}
+
+/// The leaves in which `pieces` end, unless they began there too: those that a join cuts anew.
+pub(super) fn read_ahead(io: Io<'_>, layout: &Layout, pieces: &[Piece]) -> Result<Vec<Held>> {
+    let mut leaves = Vec::new();
+    for piece in pieces {
+        if let Piece::Stored(body, records) = piece
+            && !records.is_empty()
+            && let Some(last) = Walk::seek(io, body, records.end - 1)?.stop()
+            && last.items.start > records.start
+        {
+            let mut reader = LeafReader::new(io, layout);
+            reader.records(last.entry, 0..1)?;
+            leaves.push(reader.held);
+        }
+    }
+    Ok(leaves)
 }
 
 /// Reads single records by number.
@@ -222,9 +246,10 @@ impl PieceReader {
 
     /// The next whole records, unless there are none.
     pub fn next(&mut self, io: Io<'_>, layout: &Layout) -> Result<Option<&[u8]>> {
-        let mut reader = LeafReader { io, layout, held: std::mem::take(&mut self.held) };
+        let held = std::mem::take(&mut self.held);
+        let mut reader = LeafReader { held, ..LeafReader::new(io, layout) };
         self.chunk.clear();
-        while (self.chunk.len() as u64) < CHUNK_BYTES / 4
+        while (self.chunk.len() as u64) < CHUNK_BYTES / 2
             && let Some(job) = self.dealer.next(io, &self.pieces)?
         {
             match &self.pieces[job.piece] {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use cullet_store::parallel::Turn;
 use parking_lot::Mutex;
 
-use super::read::{LeafReader, Piece};
+use super::read::{Held, LeafReader, Piece};
 use super::{Body, Cutter, Extent, Leaf};
 use crate::error::{Error, Result};
 use crate::io::Out;
@@ -44,6 +44,11 @@ impl<'a> BodyWriter<'a> {
             source: LeafReader::new(out.io, layout),
             ends: Vec::new(),
         }
+    }
+
+    /// Takes leaves that the next pieces will need, so that they are not read again.
+    pub(super) fn expect(&mut self, leaves: Vec<Held>) {
+        self.source.ahead = leaves;
     }
 
     pub fn write(&mut self, piece: &Piece) -> Result<()> {

@@ -1,14 +1,13 @@
 //! Matches the rows of two bodies, in bounded memory, without reading the subtrees that they share.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::{Shape, key_hash, scan_rows};
-use crate::body::{Body, Extent, Piece};
+use super::{Shape, Shared, key_hash, scan_rows, uncovered};
+use crate::body::{Body, Piece};
 use crate::error::Result;
 use crate::io::Io;
 use crate::sorter::Sorter;
-use crate::tree::{Entry, Node};
 
 /// Replaces its two buffers with what the row at a position is matched by, and with what it is compared by.
 type Describe<'a> = dyn Fn(u64, &[u8], &mut Vec<u8>, &mut Vec<u8>) -> Result<()> + Sync + 'a;
@@ -17,14 +16,6 @@ pub(crate) struct Side<'a> {
     pub body: &'a Body,
     pub shape: &'a Shape,
     pub describe: &'a Describe<'a>,
-}
-
-/// Rows that have the same bytes on both sides.
-#[derive(Clone, Copy)]
-pub(crate) struct Shared {
-    pub old: u64,
-    pub new: u64,
-    pub rows: u64,
 }
 
 /// A row of the new side that lies outside every shared subtree.
@@ -61,88 +52,6 @@ impl Matching {
         };
         (self.pairs.finish().map(move |record| record.map(pair)), self.removals.finish())
     }
-}
-
-struct Subtree {
-    entry: Entry<Extent>,
-    level: u8,
-    start: u64,
-}
-
-/// Replaces each subtree of `level` with its children.
-fn expand(io: Io<'_>, subtrees: Vec<Subtree>, level: u8) -> Result<Vec<Subtree>> {
-    let mut expanded = Vec::new();
-    for subtree in subtrees {
-        if subtree.level != level {
-            expanded.push(subtree);
-        } else if subtree.entry.summary.bytes > 0 {
-            let node = Node::beneath(io, &subtree.entry, level)?;
-            expanded.extend(node.children.iter().enumerate().map(|(index, entry)| Subtree {
-                entry: entry.clone(),
-                level: level - 1,
-                start: subtree.start + node.start_of(index),
-            }));
-        }
-    }
-    Ok(expanded)
-}
-
-/// Whether the first record that ends in `subtree` may have begun before it.
-fn may_start_mid_row(io: Io<'_>, subtree: &Subtree) -> Result<bool> {
-    let mut first = subtree.entry.clone();
-    for level in (1..=subtree.level).rev() {
-        first = Node::beneath(io, &first, level)?.children[0].clone();
-    }
-    Ok(first.summary.may_be_part_of_a_row())
-}
-
-/// Pairs equal subtrees, the highest first and each at most once.
-pub(crate) fn shared_rows(io: Io<'_>, old: &Body, new: &Body, header: u64) -> Result<Vec<Shared>> {
-    let root = |body: &Body| vec![Subtree { entry: body.own.clone(), level: body.level, start: 0 }];
-    let (mut olds, mut news) = (root(old), root(new));
-    let mut shared = Vec::new();
-    for level in (0..=old.level.max(new.level)).rev() {
-        let mut unpaired: HashMap<_, VecDeque<usize>> = HashMap::new();
-        for (index, subtree) in
-            olds.iter().enumerate().filter(|(_, subtree)| subtree.level == level)
-        {
-            unpaired.entry(subtree.entry.cid).or_default().push_back(index);
-        }
-        let mut paired = vec![false; olds.len()];
-        let mut unshared = Vec::new();
-        for subtree in news {
-            let twins = unpaired.get_mut(&subtree.entry.cid);
-            let twin =
-                twins.and_then(VecDeque::pop_front).filter(|at| olds[*at].entry == subtree.entry);
-            let Some(twin) = twin else {
-                unshared.push(subtree);
-                continue;
-            };
-            paired[twin] = true;
-            let (old, new) = (olds[twin].start, subtree.start);
-            let skip = u64::from(old.min(new) < header || may_start_mid_row(io, &subtree)?);
-            let rows = subtree.entry.summary.records.saturating_sub(skip);
-            if rows > 0 {
-                shared.push(Shared { old: old + skip - header, new: new + skip - header, rows });
-            }
-        }
-        if level == 0 {
-            break;
-        }
-        let left = olds.into_iter().zip(paired).filter(|(_, paired)| !paired);
-        olds = expand(io, left.map(|(subtree, _)| subtree).collect(), level)?;
-        news = expand(io, unshared, level)?;
-    }
-    shared.sort_unstable_by_key(|shared| shared.new);
-    Ok(shared)
-}
-
-/// The parts of `0..rows` that `covered` leaves out.
-pub(crate) fn uncovered(mut covered: Vec<(u64, u64)>, rows: u64) -> Vec<Range<u64>> {
-    covered.sort_unstable();
-    let mut next = 0;
-    let gap = |(start, count): (u64, u64)| std::mem::replace(&mut next, start + count)..start;
-    covered.into_iter().chain([(rows, 0)]).map(gap).filter(|gap| !gap.is_empty()).collect()
 }
 
 /// Sorts after every position of the old side.

@@ -1,11 +1,8 @@
 //! Finds rows of one state by id, position or key, and says who they are.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use cullet_store::parallel;
-use parking_lot::Mutex;
-
+use super::ahead::Ahead;
 use super::keys::split_entry;
 use super::{Edit, Payload, Pending, Table, key_entry, key_hash};
 use crate::block::Digest;
@@ -20,7 +17,7 @@ use crate::runs::{MAX_NUMBER, Reader, number_at};
 #[derive(Clone)]
 pub(crate) struct Live {
     pub id: u64,
-    place: u64,
+    pub(super) place: u64,
     pub row: Vec<u8>,
 }
 
@@ -30,8 +27,7 @@ pub(crate) struct Lookup<'a> {
     pub pending: Arc<Pending>,
     locator: Locator<'a>,
     records: RecordReader<'a>,
-    /// Rows of the version that were read ahead, by place.
-    fetched: HashMap<u64, Vec<u8>>,
+    ahead: Ahead,
     // Opened on first use.
     identities: Option<Reader<'a, IDENTITY_BYTES>>,
     provenances: Option<Reader<'a, 32>>,
@@ -55,7 +51,7 @@ impl<'a> Lookup<'a> {
             pending,
             locator: table.lineage.locator(io)?,
             records: RecordReader::new(io, &table.shape.layout),
-            fetched: HashMap::new(),
+            ahead: Ahead::default(),
             identities: None,
             provenances: None,
             indexes: None,
@@ -69,7 +65,7 @@ impl<'a> Lookup<'a> {
 
     fn read(&mut self, id: u64, place: u64) -> Result<Live> {
         let row = match self.pending.at_places(self.table, place..place + 1).first() {
-            Some(Piece::Stored(body, records)) => match self.fetched.remove(&place) {
+            Some(Piece::Stored(body, records)) => match self.ahead.rows.remove(&place) {
                 Some(row) => row,
                 None => self.records.read(body, records.start)?,
             },
@@ -122,7 +118,10 @@ impl<'a> Lookup<'a> {
         })?;
         let loose = pending.keys.range(key_entry(hash, 0)..=key_entry(hash, MAX_NUMBER));
         let mut ids: Vec<u64> = loose.map(|entry| split_entry(*entry).1).collect();
-        for (first_id, reader) in indexes {
+        // The version's own index comes first, and may have been asked already.
+        let known = self.ahead.ids.get(&hash);
+        ids.extend(known.into_iter().flatten());
+        for (first_id, reader) in indexes.iter_mut().skip(known.is_some().into()) {
             reader.scan_from(hash, |record| {
                 let matches = number_at(record) == hash;
                 ids.extend(matches.then(|| *first_id + number_at(&record[6..])));
@@ -152,29 +151,8 @@ impl<'a> Lookup<'a> {
     }
 
     /// Reads, on all cores, the stored rows that have the keys of `rows`, since each costs a leaf.
-    pub fn prefetch<'r>(&mut self, rows: impl ExactSizeIterator<Item = &'r [u8]>) -> Result<()> {
-        const ROWS_PER_JOB: usize = 16;
-        let (io, table) = (self.io, self.table);
-        if !table.shape.is_keyed() || rows.len() <= ROWS_PER_JOB {
-            return Ok(());
-        }
-        let (rows, fetched) = (rows.collect::<Vec<_>>(), Mutex::new(HashMap::new()));
-        let mut jobs = rows.chunks(ROWS_PER_JOB.max(rows.len() / 16));
-        parallel::run(
-            |_| Ok(jobs.next()),
-            |key: &mut Vec<u8>, rows, _| {
-                let mut lookup = Lookup::of(io, table)?;
-                for row in rows {
-                    if table.shape.key_of(row, key).is_ok()
-                        && let Some(live) = lookup.by_key(key)?
-                    {
-                        fetched.lock().insert(live.place, live.row);
-                    }
-                }
-                Ok::<_, Error>(())
-            },
-        )?;
-        self.fetched = fetched.into_inner();
+    pub fn prefetch<'r>(&mut self, rows: impl Iterator<Item = &'r [u8]>) -> Result<()> {
+        self.ahead = Ahead::read(self.io, self.table, rows)?;
         Ok(())
     }
 

@@ -1,11 +1,13 @@
 //! The content of a version, loaded for use, and the fragments that are pending on it.
 
+mod ahead;
 mod compare;
 mod fold;
 mod keys;
 mod lookup;
 mod pending;
 mod shape;
+mod shared;
 mod trim;
 mod view;
 
@@ -15,12 +17,13 @@ use std::sync::Arc;
 use cullet_store::Cid;
 use cullet_store::parallel::Turn;
 
-pub(crate) use compare::{Matching, Shared, Side, match_rows, shared_rows, uncovered};
+pub(crate) use compare::{Matching, Side, match_rows};
 pub(crate) use fold::row_place;
 pub(crate) use keys::{Audit, KeyIndex, key_entry, key_hash, repeated_key, split_entry};
 pub(crate) use lookup::{Live, Lookup};
 pub(crate) use pending::{Edit, Payload, Pending, PendingCache};
 pub(crate) use shape::Shape;
+pub(crate) use shared::{Shared, shared_rows, uncovered};
 pub(crate) use trim::share_equal_rows;
 pub(crate) use view::{Base, Link, View, chain_back};
 

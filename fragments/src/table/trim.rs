@@ -10,7 +10,7 @@ use cullet_store::parallel;
 use parking_lot::Mutex;
 
 use super::{Rows, Shape, Shared, uncovered};
-use crate::body::{self, Body, Piece};
+use crate::body::{Body, Piece, PieceReader};
 use crate::error::{Error, Result};
 use crate::io::Io;
 use crate::tree::Walk;
@@ -31,14 +31,10 @@ impl Text {
         let records = rows.start + shape.header_records()..rows.end + shape.header_records();
         self.bytes.clear();
         if is_short(io, body, &records)? {
-            let (bytes, pieces) =
-                (Mutex::new(&mut self.bytes), [Piece::Stored(body.clone(), records)]);
-            parallel::alone(|| {
-                body::scan(io, &shape.layout, &pieces, |chunk, _| {
-                    bytes.lock().extend_from_slice(chunk.bytes);
-                    Ok(())
-                })
-            })?;
+            let mut reader = PieceReader::new(vec![Piece::Stored(body.clone(), records)]);
+            while let Some(chunk) = reader.next(io, &shape.layout)? {
+                self.bytes.extend_from_slice(chunk);
+            }
         }
         shape.layout.row_ends(&self.bytes, &mut self.ends);
         Ok(())
@@ -78,30 +74,26 @@ pub(crate) fn share_equal_rows(
     [old_body, new_body]: [&Body; 2],
     shared: Vec<Shared>,
 ) -> Result<Vec<Shared>> {
-    let mut gaps =
-        facing_gaps(&shared, shape.rows_in(old_body), shape.rows_in(new_body)).into_iter();
+    let gaps = facing_gaps(&shared, shape.rows_in(old_body), shape.rows_in(new_body));
     let shared = Mutex::new(shared);
-    parallel::run(
-        |_| Ok::<_, Error>(gaps.next()),
-        |(old_text, new_text): &mut (Text, Text), [old, new], _| {
-            old_text.read(io, shape, old_body, &old)?;
-            new_text.read(io, shape, new_body, &new)?;
-            let (olds, news) = (old_text.rows(), new_text.rows());
-            let head = olds.iter().zip(&news).take_while(|(old, new)| old == new).count();
-            let backwards = olds[head..].iter().rev().zip(news[head..].iter().rev());
-            let tail = backwards.take_while(|(old, new)| old == new).count() as u64;
-            let ends = [
-                Shared { old: old.start, new: new.start, rows: head as u64 },
-                Shared {
-                    old: old.end.saturating_sub(tail),
-                    new: new.end.saturating_sub(tail),
-                    rows: tail,
-                },
-            ];
-            shared.lock().extend(ends.into_iter().filter(|run| run.rows > 0));
-            Ok(())
-        },
-    )?;
+    parallel::each(gaps, |(old_text, new_text): &mut (Text, Text), [old, new], _| {
+        old_text.read(io, shape, old_body, &old)?;
+        new_text.read(io, shape, new_body, &new)?;
+        let (olds, news) = (old_text.rows(), new_text.rows());
+        let head = olds.iter().zip(&news).take_while(|(old, new)| old == new).count();
+        let backwards = olds[head..].iter().rev().zip(news[head..].iter().rev());
+        let tail = backwards.take_while(|(old, new)| old == new).count() as u64;
+        let ends = [
+            Shared { old: old.start, new: new.start, rows: head as u64 },
+            Shared {
+                old: old.end.saturating_sub(tail),
+                new: new.end.saturating_sub(tail),
+                rows: tail,
+            },
+        ];
+        shared.lock().extend(ends.into_iter().filter(|run| run.rows > 0));
+        Ok::<_, Error>(())
+    })?;
     let mut shared = shared.into_inner();
     shared.sort_unstable_by_key(|run| run.new);
     Ok(shared)

@@ -93,7 +93,7 @@ impl Verification<'_> {
         header: u64,
         visit: impl Fn(Rows<'_>) -> Result<()> + Sync,
     ) -> Result<()> {
-        let scratch = Scratch::over(self.io.blocks);
+        let scratch = Scratch::forgetting(self.io.blocks);
         let builder = Builder::new(Out::new(&scratch, self.io.decoded, shape.hash));
         let recut = Mutex::new(Recut {
             cutter: Cutter::new(shape.layout.format),
@@ -135,7 +135,7 @@ impl Verification<'_> {
         let mut recut = recut.into_inner();
         let last = recut.cutter.flush();
         recut.take(self, body, last.as_slice())?;
-        require(recut.builder.finish()?.own == body.own, &body::offsets_root(body), MISCUT)
+        require(recut.builder.into_root()? == body.own, &body::offsets_root(body), MISCUT)
     }
 
     /// Checks every row of `table`, which the block `cid` answers for.

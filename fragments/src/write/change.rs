@@ -227,11 +227,9 @@ fn payload_of(out: Out<'_>, edits: Vec<Edit>) -> Result<Payload> {
     let encoded = encode(&edits)?;
     drop(edits);
     let mut writer = ParallelWriter::new(out, RowFormat::Bytes, &[])?;
-    let mut chunks = encoded.chunks(1 << 20);
-    parallel::run(
-        |(): &mut ()| Ok(chunks.next()),
-        |(), chunk, turn| writer.write(chunk, &[], turn).map(drop),
-    )?;
+    parallel::each(encoded.chunks(1 << 20), |(): &mut (), chunk, turn| {
+        writer.write(chunk, &[], turn).map(drop)
+    })?;
     Ok(match writer.take_if_small() {
         Some(bytes) => Payload::Inline(bytes.into()),
         None => Payload::Stored { body: writer.finish()?, keys: None },
