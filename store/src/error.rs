@@ -53,6 +53,8 @@ pub enum Error {
     InvalidName { given: String, expected: &'static str },
     #[error("cannot {action} {}: {cause}", path.display())]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("cannot use {url}: {reason}")]
+    UnusableBucket { url: Box<str>, reason: String },
     #[error("cannot read the input: {0}")]
     Input(io::Error),
     #[error("cannot write the output: {0}")]

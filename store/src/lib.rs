@@ -22,6 +22,7 @@ mod index;
 mod log;
 mod merge;
 pub mod net;
+pub mod objects;
 mod pack;
 pub mod parallel;
 mod pin;

@@ -9,6 +9,7 @@ mod flatbuffers;
 mod ipfs_fixtures;
 mod kubo;
 mod kubo_client;
+mod minio;
 mod parquet;
 mod proofs;
 mod real;

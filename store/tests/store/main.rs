@@ -9,6 +9,7 @@ mod damage;
 mod deferred;
 mod format;
 mod gc;
+mod objects;
 mod salvage;
 mod sharing;
 mod support;
