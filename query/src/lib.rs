@@ -2,7 +2,26 @@
 //!
 //! [`readable`] and [`export`] add Parquet to the formats of `cullet-fragments`, and pass the
 //! others through. Without the `parquet` feature, Parquet is refused. `docs/parquet.md` gives the
-//! rules.
+//! rules. The module `sql` has an example of a query.
+//!
+//! ```
+//! use cullet_fragments::rows::{Format, Input};
+//! use cullet_fragments::{CreateOptions, Repository};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let repository = Repository::open_or_init(&folder.path().join("store"))?;
+//! let rivers = Input::bytes("rivers.csv", b"name,km\nNile,6650\n");
+//! repository.create("rivers", rivers, &CreateOptions::default())?;
+//!
+//! # #[cfg(feature = "parquet")] {
+//! let mut file = Vec::new();
+//! cullet_query::export(&repository.state("rivers")?, None, Some(Format::Parquet), &mut file)?;
+//! let parquet = cullet_query::readable(Input::bytes("rivers.parquet", &file));
+//! repository.create("copy", parquet, &CreateOptions::default())?;
+//! assert_eq!(repository.state("copy")?.row(0)?, b"Nile,6650\n");
+//! # }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 #[cfg(feature = "sql")]
 mod derive;

@@ -3,6 +3,19 @@
 //! An acknowledged commit survives a crash, a power cut or a full disk, and any other commit is
 //! whole or absent. Every block is checked against its CID when it is read. Any number of threads
 //! and processes may share one store. `docs/format-store.md` has the bytes and the argument.
+//!
+//! ```
+//! use cullet_store::{Blocks, Hash, Options, Store, codec};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("store");
+//! let store = Store::init(&path, Options::default())?;
+//! let cid = store.put_pinned(Hash::default(), codec::RAW, b"hello")?;
+//!
+//! // It is on disk by now, and any other process can read it.
+//! assert_eq!(Store::open(&path)?.get(&cid)?, "hello");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod cache;
 pub mod car;
