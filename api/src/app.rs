@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use cullet_fragments::Repository;
+use axum::http::StatusCode;
+use cullet_fragments::{Derivations, Error, Expected, Repository, Verified};
 use cullet_store::{Blocks, Bytes, Cid, Store};
 use tokio::sync::{Notify, watch};
 
@@ -11,6 +12,7 @@ use crate::config::Config;
 use crate::metrics::Metrics;
 use crate::pipeline::Pipeline;
 use crate::problem::{Problem, Result};
+use crate::sessions::Sessions;
 use crate::work::{Lane, Lanes};
 
 pub(crate) type App = Arc<Shared>;
@@ -24,6 +26,7 @@ pub(crate) struct Shared {
     pub lanes: Lanes,
     pub pipeline: Pipeline,
     pub metrics: Metrics,
+    pub sessions: Sessions,
     pub compactor: Wake,
     /// Wakes the change feeds when this process has written to a dataset.
     pub changed: Notify,
@@ -35,6 +38,7 @@ impl Shared {
         repository.store().set_cache_size(config.limits.cache_bytes);
         let repository = repository.with_indexers(cullet_query::indexers());
         let repository = repository.without_compaction_on_write();
+        let port = config.listen.port();
         Arc::new(Shared {
             #[cfg(feature = "sql")]
             sql: cullet_query::sql::Engine::new(repository.clone(), config.limits.of_sql()),
@@ -43,6 +47,7 @@ impl Shared {
             pipeline: Pipeline::default(),
             config,
             metrics: Metrics::new(),
+            sessions: Sessions::new(port),
             compactor: Wake::default(),
             changed: Notify::new(),
             stopping: watch::Sender::new(false),
@@ -69,6 +74,31 @@ impl Shared {
         // The place goes with the job, which runs to its end even if the client leaves.
         let job = move || (job(&app).map_err(Into::into), place).0;
         tokio::task::spawn_blocking(job).await?
+    }
+
+    /// Verifies a state, with the server's own engine and limits for any queries that it replays.
+    pub async fn verify(
+        self: &App,
+        reference: String,
+        expected: Expected,
+        is_recursive: bool,
+    ) -> Result<Verified> {
+        let check = self.run(Lane::Bulk, move |app| {
+            #[cfg(feature = "sql")]
+            let engine = &app.sql;
+            #[cfg(not(feature = "sql"))]
+            let engine = &cullet_query::query_engine(&app.repository);
+            let verified = if is_recursive {
+                app.repository.verify_recursively(&reference, &expected, &[&Derivations(engine)])
+            } else {
+                app.repository.verify(&reference, &expected)
+            };
+            verified.map_err(|error| match error {
+                Error::Untrusted(_) => Problem::new(StatusCode::CONFLICT, error),
+                error => error.into(),
+            })
+        });
+        check.await
     }
 
     /// A checked block. One that is in the cache costs no change of thread.

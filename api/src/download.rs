@@ -49,7 +49,9 @@ impl Sink {
     }
 
     fn send(&self, piece: Piece) -> io::Result<()> {
-        let sent = self.runtime.block_on(self.pieces.send_timeout(piece, self.patience));
+        let sending = self.pieces.send_timeout(piece, self.patience);
+        // The writer may itself be a future that this thread is blocking on.
+        let sent = tokio::task::block_in_place(|| self.runtime.block_on(sending));
         sent.map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }

@@ -7,8 +7,10 @@ use axum::extract::FromRequestParts;
 use axum::http::header::{ACCEPT, IF_NONE_MATCH};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue};
+use cullet_fragments::Question;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
+use utoipa::IntoParams;
 
 use crate::problem::{Problem, Result};
 
@@ -62,6 +64,28 @@ impl<'de> Deserialize<'de> for Flag {
             "" | "true" | "1" => Ok(Flag(true)),
             "false" | "0" => Ok(Flag(false)),
             _ => Err(D::Error::custom("give true or false")),
+        }
+    }
+}
+
+/// The parameters that pick one row.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct WhichRow {
+    /// The row's number, counted from 0
+    row: Option<u64>,
+    /// A key, which no row need have now: once for each of its columns
+    #[serde(default)]
+    #[param(required = false)]
+    key: Vec<String>,
+}
+
+impl WhichRow {
+    pub fn question(self) -> Result<Question> {
+        match (self.row, self.key.is_empty()) {
+            (Some(row), true) => Ok(Question::Row(row)),
+            (None, false) => Ok(Question::Key(self.key)),
+            _ => Err(Problem::bad_request("give either key or row")),
         }
     }
 }

@@ -15,6 +15,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use crate::app::App;
+use crate::browser::{self, Visit};
 use crate::metrics::RouteMetrics;
 use crate::problem::{Dialect, Problem, Result};
 
@@ -66,14 +67,29 @@ impl Gate {
         })
     }
 
+    /// A session opens the pages and what they link to, and never a write.
+    fn has_session(&self, request: &Request) -> bool {
+        match (self.access, request.extensions().get::<Visit>()) {
+            (Access::Read | Access::Restricted, Some(visit)) => visit.is_signed_in,
+            (Access::Read, None) => self.app.sessions.admits(request.headers()),
+            _ => false,
+        }
+    }
+
     fn admit(&self, request: &Request) -> Result<()> {
         let config = &self.app.config;
         let is_open_here = self.access != Access::Write && config.is_local(self.address);
         if self.access == Access::Open
             || self.access == Access::Read && config.public
-            || is_open_here && authority(request).is_none_or(names_this_machine)
             || self.has_token(request)
         {
+            return self.check_parameters(request);
+        }
+        // These two go with whatever a browser sends, also when another site's page asks it to.
+        if is_open_here && authority(request).is_none_or(names_this_machine)
+            || self.has_session(request)
+        {
+            browser::refuse_other_sites(request)?;
             return self.check_parameters(request);
         }
         Err(if is_open_here {
@@ -105,7 +121,8 @@ impl Gate {
 
 pub(crate) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
     let (app, started) = (&gate.app, Instant::now());
-    let dialect = Dialect::of(request.uri().path());
+    let is_page = request.extensions().get::<Visit>().is_some();
+    let dialect = if is_page { Dialect::Page } else { Dialect::of(request.uri().path()) };
     let line = tracing::enabled!(tracing::Level::DEBUG)
         .then(|| format!("{} {:?}", request.method(), request.uri().path()));
 

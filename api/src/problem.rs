@@ -20,7 +20,7 @@ pub(crate) type Result<T, E = Problem> = std::result::Result<T, E>;
 #[error("{detail}")]
 pub(crate) struct Problem {
     /// The name of the status.
-    title: &'static str,
+    pub title: &'static str,
     /// The HTTP status.
     pub status: u16,
     /// The thing, the cause and the next step.
@@ -44,6 +44,8 @@ pub(crate) enum Dialect {
     Rpc,
     /// Flight words a problem as a gRPC status, once the gate has counted it.
     Grpc,
+    /// The web page puts a problem in its frame.
+    Page,
 }
 
 impl Dialect {
@@ -67,6 +69,10 @@ impl Problem {
             column: None,
             missing: None,
         }
+    }
+
+    pub fn status_code(&self) -> StatusCode {
+        StatusCode::from_u16(self.status).unwrap_or_default()
     }
 
     pub fn bad_request(detail: impl Display) -> Problem {
@@ -106,7 +112,9 @@ impl Problem {
         let Some(problem) = response.extensions_mut().remove::<Problem>() else { return };
         let (media_type, body) = match dialect {
             Dialect::ProblemJson => ("application/problem+json", json!(problem).to_string()),
-            Dialect::Grpc => return drop(response.extensions_mut().insert(problem)),
+            Dialect::Grpc | Dialect::Page => {
+                return drop(response.extensions_mut().insert(problem));
+            }
             Dialect::Gateway => ("text/plain; charset=utf-8", format!("{problem}\n")),
             Dialect::Rpc => {
                 let error = json!({ "Message": problem.detail, "Code": 0, "Type": "error" });
@@ -129,7 +137,7 @@ impl Problem {
 /// The body is left to the gate, which knows the route's dialect.
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let mut response = StatusCode::from_u16(self.status).unwrap_or_default().into_response();
+        let mut response = self.status_code().into_response();
         response.extensions_mut().insert(self);
         response
     }

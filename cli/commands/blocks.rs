@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use cullet_fragments::{Did, Expected};
-use cullet_store::{Blocks, Cid, Hash, MAX_BLOCK, Pin, car, codec};
+use cullet_store::{Blocks, Cid, Hash, MAX_BLOCK, Pin, codec};
 use serde::Serialize;
 use serde_json::json;
 
@@ -15,8 +15,10 @@ use crate::failure::{Failure, Result};
 use crate::print::{Lines, data};
 
 #[derive(Subcommand)]
+#[command(after_help = "Example: cullet block put notes.txt")]
 pub enum Block {
     /// Store and pin a file as one block, and print its CID
+    #[command(after_help = "Example: cullet block put record.cbor --codec dag-cbor")]
     Put {
         /// The file, of at most 2 MiB
         #[arg(default_value = "-")]
@@ -29,11 +31,13 @@ pub enum Block {
         hash: Option<Hash>,
     },
     /// Print a block's bytes, after checking them
+    #[command(after_help = "Example: cullet block get $CID > notes.txt")]
     Get {
         /// The block
         cid: Cid,
     },
     /// Print a block's size
+    #[command(after_help = "Example: cullet block stat $CID")]
     Stat {
         /// The block
         cid: Cid,
@@ -72,8 +76,10 @@ impl Block {
 }
 
 #[derive(Subcommand)]
+#[command(after_help = "Example: cullet pin add $CID")]
 pub enum Pins {
     /// Keep a block, and all that it links to, from `gc`
+    #[command(after_help = "Example: cullet pin add $CID --direct")]
     Add {
         /// The block
         cid: Cid,
@@ -82,11 +88,13 @@ pub enum Pins {
         direct: bool,
     },
     /// Remove a pin; the blocks go at the next `gc`
+    #[command(after_help = "Example: cullet pin rm $CID")]
     Rm {
         /// The block
         cid: Cid,
     },
     /// List the pins
+    #[command(after_help = "Example: cullet pin ls")]
     Ls,
 }
 
@@ -170,22 +178,15 @@ impl Import {
                 |lines, restored| super::provenance::verified_lines(lines, &restored.verified),
             );
         }
-        let (store, stage) = (repository.store(), repository.store().stage());
-        let imported = car::import(&stage, archive)?;
-        let pinned = if self.no_pin { &[][..] } else { &imported.roots };
-        store.commit_pinned(&stage, pinned, Pin::Recursive).map_err(|error| match error {
-            cullet_store::Error::Missing { cid } => {
-                Failure::Refused(format!("the archive lacks block {cid}, which its roots need; --no-pin takes it all the same"))
-            }
-            error => error.into(),
-        })?;
-        let roots: Vec<_> = imported.roots.iter().map(Cid::to_string).collect();
-        context.report(
-            &json!({ "roots": roots, "blocks": imported.blocks, "bytes": imported.bytes }),
-            |lines, _| {
-                roots.iter().try_for_each(|root| lines.field("root", root))?;
-                lines.field("blocks", imported.blocks)
-            },
-        )
+        let imported = match repository.store().import_car(archive, !self.no_pin) {
+            Err(cullet_store::Error::Missing { cid }) => Err(Failure::Refused(format!(
+                "the archive lacks block {cid}, which its roots need; --no-pin takes it all the same"
+            ))),
+            imported => Ok(imported?),
+        }?;
+        context.report(&imported, |lines, imported| {
+            imported.roots.iter().try_for_each(|root| lines.field("root", root))?;
+            lines.field("blocks", imported.blocks)
+        })
     }
 }

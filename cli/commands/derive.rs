@@ -3,6 +3,7 @@
 use std::io;
 
 use clap::{ArgGroup, Args};
+use cullet_fragments::rows::Names;
 use cullet_fragments::{DeriveOptions, Origin, Repository};
 
 use super::write::CommitFlags;
@@ -25,9 +26,9 @@ pub struct Derive {
     /// Run the dataset's query again, if its inputs have changed
     #[arg(long, group = "how")]
     refresh: bool,
-    /// The result's columns whose values tell rows apart
-    #[arg(long, value_name = "A,B", value_delimiter = ',', conflicts_with = "refresh")]
-    key: Vec<String>,
+    /// The result's columns whose values tell rows apart, spelled as a line of CSV
+    #[arg(long, value_name = "A,B", conflicts_with = "refresh")]
+    key: Vec<Names>,
     /// If the dataset was derived before, give it this query and key as a new version
     #[arg(long, conflicts_with = "refresh")]
     replace: bool,
@@ -41,7 +42,8 @@ impl Derive {
         let engine = cullet_query::query_engine(&repository);
         context.report_write(&match &self.sql {
             Some(query) => {
-                let options = DeriveOptions { write, key: self.key, replace: self.replace };
+                let options =
+                    DeriveOptions { write, key: Names::joined(self.key), replace: self.replace };
                 repository.derive(&self.name, query, &engine, &options)?
             }
             None => repository.refresh(&self.name, &engine, &write)?,

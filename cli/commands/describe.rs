@@ -19,11 +19,6 @@ fn parse_pair(text: &str) -> Result<(String, String), String> {
     pair.ok_or_else(|| "it needs a = between its two parts".to_owned())
 }
 
-fn parse_type(text: &str) -> Result<(String, ColumnType), String> {
-    let (column, kind) = text.rsplit_once('=').ok_or("write it as COLUMN=TYPE")?;
-    Ok((column.to_owned(), kind.parse().map_err(|error| format!("{error}"))?))
-}
-
 pub fn read_schema(path: &Path) -> Result<Schema> {
     files::document(path, Schema::parse)
 }
@@ -31,7 +26,7 @@ pub fn read_schema(path: &Path) -> Result<Schema> {
 #[derive(Args)]
 pub struct ColumnTypes {
     /// Declare a column string, integer, number, boolean, date or timestamp
-    #[arg(long = "type", value_name = "COL=TYPE", value_parser = parse_type)]
+    #[arg(long = "type", value_name = "COL=TYPE", value_parser = ColumnType::declared)]
     pub types: Vec<(String, ColumnType)>,
 }
 

@@ -15,6 +15,9 @@ use crate::print::{Lines, count};
 use crate::progress::Progress;
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  cullet fsck
+  cullet fsck --salvage rescued")]
 pub struct Fsck {
     /// Copy all that can still be read into a new store in this folder, and check that one. The
     /// damaged store is left untouched

@@ -13,16 +13,19 @@ use crate::failure::Result;
 use crate::print::Lines;
 
 #[derive(Subcommand)]
+#[command(after_help = "Example: cullet index add air sorted station,time")]
 pub enum Index {
     /// Build an index, which queries then use unasked and new versions bring forward
     Add(Add),
     /// List a dataset's indexes
+    #[command(after_help = "Example: cullet index list air")]
     List {
         /// The dataset, or one of its states
         #[arg(value_name = "REF")]
         reference: String,
     },
     /// Drop an index; `gc` then frees its space
+    #[command(after_help = "Example: cullet index drop air smog")]
     Drop {
         /// The dataset
         name: String,

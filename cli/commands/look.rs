@@ -1,17 +1,19 @@
 //! Commands that look around.
 
-use std::io::{self, Write};
+use std::io;
 
 use clap::{ArgGroup, Args};
-use cullet_fragments::{Commit, DiffSummary, Error, RowDiff};
+use cullet_fragments::{Commit, DiffSummary, Error, Question, RowDiff};
 use indicatif::DecimalBytes;
 
 use super::derive::origin_fields;
+use super::files::write_whole;
 use crate::Context;
 use crate::failure::{Failure, Result};
-use crate::print::{Lines, changes, count, notice, stdout};
+use crate::print::{Lines, changes, count, notice};
 
 #[derive(Args)]
+#[command(after_help = "Example: cullet list --json")]
 pub struct List {
     /// List the removed datasets that can still be brought back
     #[arg(long)]
@@ -28,12 +30,10 @@ impl List {
                 })
             });
         }
-        // One damaged dataset must not hide the others.
         let (mut datasets, mut failure) = (Vec::new(), None);
-        for name in repository.names()? {
-            match repository.state(&name).and_then(|state| state.describe()) {
+        for (name, described) in repository.datasets("")? {
+            match described {
                 Ok(description) => datasets.push(description),
-                Err(Error::NotFound(_)) => {}
                 Err(error) => {
                     notice(format_args!("{name} cannot be read"));
                     failure = Some(Failure::from(error));
@@ -63,6 +63,7 @@ impl List {
 }
 
 #[derive(Args)]
+#[command(after_help = "Example: cullet show oil@2026-03-01")]
 pub struct Show {
     /// The state to describe
     #[arg(value_name = "REF")]
@@ -85,6 +86,7 @@ impl Show {
 }
 
 #[derive(Args)]
+#[command(after_help = "Example: cullet log oil --versions -n 10")]
 pub struct Log {
     /// The state whose history to list
     #[arg(value_name = "REF")]
@@ -120,23 +122,13 @@ fn commit_lines(lines: &mut Lines, commit: &Commit) -> io::Result<()> {
 impl Log {
     pub fn run(self, context: &Context) -> Result<()> {
         let state = context.open()?.state(&self.reference)?;
-        let commits = state.log().filter(|commit| {
-            !self.versions || !commit.as_ref().is_ok_and(|commit| commit.height.is_none())
-        });
-        let commits = commits.take(self.limit.unwrap_or(usize::MAX));
+        let longest_run = if self.versions { 0 } else { usize::MAX };
+        let limit = self.limit.unwrap_or(usize::MAX);
         if context.json {
-            // Streamed, since a log may have millions of entries.
-            let mut out = stdout()?;
-            out.write_all(b"[")?;
-            for (index, commit) in commits.enumerate() {
-                out.write_all(if index > 0 { b",\n" } else { b"" })?;
-                serde_json::to_writer(&mut out, &commit?).map_err(io::Error::from)?;
-            }
-            out.write_all(b"]\n")?;
-            return Ok(out.flush()?);
+            return write_whole(None, None, |out| state.write_log(longest_run, limit, out));
         }
         let mut lines = Lines::open()?;
-        for commit in commits {
+        for commit in state.abridged_log(longest_run).take(limit) {
             let commit = commit?;
             commit_lines(&mut lines, &commit)?;
             let counts =
@@ -205,7 +197,7 @@ impl Diff {
         let (from, to) = (repository.state(&self.from)?, repository.state(&self.to)?);
         let limit = self.limit.unwrap_or(usize::MAX);
         if context.json {
-            return super::files::write_whole(None, None, |out| from.write_diff(&to, limit, out));
+            return write_whole(None, None, |out| from.write_diff(&to, limit, out));
         }
         let mut lines = Lines::open()?;
         from.diff(&to, |summary, rows| {
@@ -233,9 +225,8 @@ pub struct History {
 impl History {
     pub fn run(self, context: &Context) -> Result<()> {
         let state = context.open()?.state(&self.reference)?;
-        let events = self
-            .row
-            .map_or_else(|| state.history_of_key(&self.key), |row| state.history_of_row(row))?;
+        let row = self.row.map_or(Question::Key(self.key), Question::Row);
+        let events = state.history(&row, usize::MAX)?;
         context.report(&events, |lines, events| {
             events.iter().try_for_each(|event| {
                 match &event.commit {

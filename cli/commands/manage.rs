@@ -61,6 +61,7 @@ impl Revert {
 }
 
 #[derive(Args)]
+#[command(after_help = "Example: cullet rename oil wti")]
 pub struct Rename {
     /// The dataset
     name: String,
@@ -78,6 +79,9 @@ impl Rename {
 }
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  cullet remove oil
+  cullet remove oil --undo")]
 pub struct Remove {
     /// The dataset
     name: String,

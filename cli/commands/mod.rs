@@ -1,6 +1,7 @@
 //! The commands. Each module holds the arguments and the adapter of a few related ones.
 
 mod blocks;
+mod completions;
 mod derive;
 mod describe;
 mod export;
@@ -16,6 +17,7 @@ mod serve;
 mod sql;
 mod upkeep;
 mod write;
+mod writers;
 
 use clap::Subcommand;
 
@@ -31,8 +33,10 @@ pub enum Command {
     /// Add rows
     Append(write::Append),
     /// Add or replace rows by key
+    #[command(after_help = "Example: cullet upsert oil corrections.csv -m \"March, revised\"")]
     Upsert(write::Edit),
     /// Remove rows that a file quotes in full
+    #[command(after_help = "Example: cullet get oil --key 2026-03-02 | cullet redact oil -")]
     Redact(write::Edit),
     /// Make a file the whole new state
     Snapshot(write::Snapshot),
@@ -82,10 +86,10 @@ pub enum Command {
     /// Write a small file that proves one row, or the absence of a key, to anyone
     Prove(provenance::Prove),
     /// Print the key that this store signs with, or rotate it
-    Whoami(provenance::Whoami),
+    Whoami(writers::Whoami),
     /// Show or change who may write to a dataset, and who owns it
     #[command(subcommand)]
-    Writer(provenance::Writer),
+    Writer(writers::Writer),
     /// Commit to data that stays out of the store; check, disclose or erase it
     Private(private::Private),
     /// Store and read single blocks
@@ -105,7 +109,10 @@ pub enum Command {
     /// Serve blocks and datasets over HTTP, and compact datasets when they are due
     Serve(serve::Serve),
     /// Print the token that HTTP clients write with
+    #[command(after_help = "Example: cullet token")]
     Token,
+    /// Print the script that makes a shell complete these commands
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -150,6 +157,7 @@ impl Command {
             Command::Prune(command) => command.run(context),
             Command::Serve(command) => command.run(context),
             Command::Token => serve::token(context),
+            Command::Completions(command) => command.run(),
         }
     }
 }

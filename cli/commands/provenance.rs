@@ -1,13 +1,13 @@
-//! Commands about who wrote a dataset, and whether it is what it claims to be.
+//! Commands that show that a dataset is what it claims to be.
 
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use clap::{ArgGroup, Args, Subcommand};
+use clap::{ArgGroup, Args};
 use cullet_fragments::{
-    Derivations, Did, Error, Expected, History, Proven, Question, Role, Standing, Unreplayed,
-    Verified, VerifiedFile, VerifiedInput, WriterChange, verify_file_with,
+    Derivations, Did, Error, Expected, Proven, Question, Standing, Verified, VerifiedFile,
+    VerifiedInput, verify_file_with,
 };
 use cullet_store::Cid;
 use indicatif::DecimalBytes;
@@ -17,15 +17,13 @@ use super::files;
 use super::private::disclosed_lines;
 use crate::Context;
 use crate::failure::Result;
-use crate::print::{Lines, count, notice};
+use crate::print::{Lines, count};
 use crate::progress::Progress;
-
-const MAX_KEY_FILE_BYTES: usize = 4096;
 
 #[derive(Args)]
 #[command(
     group = ArgGroup::new("what").required(true),
-    after_help = "Examples:\n  cullet verify oil --since bafyr4i...\n  cullet verify --file oil.car --trust did:key:z6Mk..."
+    after_help = "Examples:\n  cullet verify oil --since $CID\n  cullet verify --file oil.car --trust $DID"
 )]
 pub struct Verify {
     /// The state to verify, with all the history before it
@@ -71,7 +69,7 @@ impl Verify {
             VerifiedFile::Archive(verified) => verified_lines(lines, verified),
             VerifiedFile::Proof(proven) => {
                 proven_lines(lines, proven)?;
-                lines.line(verdict(&proven.standing))
+                lines.line(proven.standing.verdict())
             }
             VerifiedFile::Disclosure(disclosed) => {
                 disclosed_lines(lines, disclosed)?;
@@ -86,7 +84,7 @@ impl Verify {
 #[derive(Args)]
 #[command(
     group = ArgGroup::new("which").required(true),
-    after_help = "Example:\n  cullet prove oil --key 2026-03-02 -o row.car\n  cullet verify --file row.car\n\n\
+    after_help = "Examples:\n  cullet prove oil --key 2026-03-02 -o row.car\n  cullet verify --file row.car\n\n\
 A proof also reveals the rows stored next to its own, and pending changes."
 )]
 pub struct Prove {
@@ -120,122 +118,6 @@ impl Prove {
     }
 }
 
-#[derive(Args)]
-pub struct Whoami {
-    /// Make a new key, and hand it every dataset that this store owns
-    #[arg(long)]
-    rotate: bool,
-    /// Take in the signing-key files of another store, to write to datasets restored from it
-    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "rotate")]
-    adopt: Vec<PathBuf>,
-}
-
-impl Whoami {
-    pub fn run(self, context: &Context) -> Result<()> {
-        let repository = context.open()?;
-        for path in &self.adopt {
-            let did = repository.adopt_key(&files::small(path, MAX_KEY_FILE_BYTES)?)?;
-            notice(format_args!("this store can sign as {did}"));
-        }
-        if !self.rotate {
-            let mut earlier = repository.dids()?;
-            let did = earlier.pop();
-            let report = json!({ "did": did, "earlier": earlier });
-            return context
-                .report(&report, |lines, _| did.iter().try_for_each(|did| lines.line(did)));
-        }
-        let rotated = repository.rotate_key()?;
-        notice("the new key is a new file in the store's folder: back up every signing-key*");
-        context.report(&rotated, |lines, rotated| {
-            lines.field("signs as", &rotated.did)?;
-            rotated.moved.iter().try_for_each(|name| lines.field("moved", name))?;
-            let mut left = rotated.left.iter();
-            left.try_for_each(|left| {
-                lines.field("not moved", format_args!("{}: {}", left.name, left.reason))
-            })
-        })
-    }
-}
-
-#[derive(Subcommand)]
-pub enum Writer {
-    /// List the owners, the writers and the keys that once could write
-    List {
-        /// The dataset
-        name: String,
-    },
-    /// Let a key write
-    Add {
-        /// The dataset
-        name: String,
-        /// The key, as `cullet whoami` prints it for its holder
-        did: Did,
-        /// Also let it prune, and add and remove writers and owners, this store's key included
-        #[arg(long)]
-        owner: bool,
-    },
-    /// Stop a key from writing. What it has signed stays valid
-    Remove {
-        /// The dataset
-        name: String,
-        /// The key
-        did: Did,
-        /// The key is an owner's
-        #[arg(long)]
-        owner: bool,
-        /// Even if this store then no longer owns the dataset
-        #[arg(long)]
-        force: bool,
-    },
-    /// Give one key's role to another, in one step
-    Replace {
-        /// The dataset
-        name: String,
-        /// The key to remove
-        old: Did,
-        /// The key to add
-        new: Did,
-        /// Even if this store then no longer owns the dataset
-        #[arg(long)]
-        force: bool,
-    },
-}
-
-impl Writer {
-    pub fn run(self, context: &Context) -> Result<()> {
-        let repository = context.open()?;
-        let role = |owner| if owner { Role::Owner } else { Role::Writer };
-        let writers = match self {
-            Writer::List { name } => repository.writers(&name),
-            Writer::Add { name, did, owner } => {
-                repository.change_writers(&name, &WriterChange::Add(did, role(owner)), false)
-            }
-            Writer::Remove { name, did, owner, force } => {
-                repository.change_writers(&name, &WriterChange::Remove(did, role(owner)), force)
-            }
-            Writer::Replace { name, old, new, force } => {
-                repository.change_writers(&name, &WriterChange::Replace(old, new), force)
-            }
-        }?;
-        let own = repository.dids()?;
-        context.report(&writers, |lines, writers| {
-            lines.field("dataset", writers.dataset)?;
-            lines.field("authority", writers.authority)?;
-            for (role, dids) in [
-                ("owner", &writers.owners),
-                ("writer", &writers.writers),
-                ("former", &writers.former),
-            ] {
-                for did in dids {
-                    let mark = if own.contains(did) { " (this store)" } else { "" };
-                    lines.field(role, format_args!("{did}{mark}"))?;
-                }
-            }
-            Ok(())
-        })
-    }
-}
-
 fn answer_lines(lines: &mut Lines, proven: &Proven) -> io::Result<()> {
     if !proven.key.is_empty() {
         lines.field("key", json!(proven.key))?;
@@ -258,16 +140,7 @@ fn proven_lines(lines: &mut Lines, proven: &Proven) -> io::Result<()> {
 }
 
 fn who(standing: &Standing, did: &Did) -> String {
-    let role = match standing.owners.contains(did) {
-        true => "an owner",
-        false if standing.may_write(did) => "a writer",
-        false => "not a writer now",
-    };
-    format!("{did} ({role})")
-}
-
-fn verdict(standing: &Standing) -> &'static str {
-    if standing.confirmed { "verified" } else { "verified only against itself" }
+    format!("{did} ({})", standing.role_of(did))
 }
 
 fn trust_line(lines: &mut Lines, trusted: Option<&Did>) -> io::Result<()> {
@@ -306,15 +179,11 @@ pub fn verified_lines(lines: &mut Lines, verified: &Verified) -> io::Result<()> 
     standing_lines(lines, standing)?;
     verified.signers.iter().try_for_each(|signer| lines.field("signed by", who(signer)))?;
     verified.since.iter().try_for_each(|known| lines.field("follows", known))?;
-    let checked = [
-        (verified.versions, "version"),
-        (verified.changes, "change fragment"),
-        (verified.indexes, "index fragment"),
-        (verified.private, "private fragment"),
-        (verified.blocks, "block"),
-    ];
-    lines.field("checked", checked.map(|(number, noun)| count(number, noun)).join(", "))?;
-    lines.field("history", history(verified))?;
+    lines.field(
+        "checked",
+        verified.checked().map(|(number, noun)| count(number, noun)).join(", "),
+    )?;
+    lines.field("history", verified.history_in_words())?;
     unreplayed_lines(lines, verified, "")?;
     for index in &verified.unchecked_indexes {
         lines.field("not checked", format_args!("the index {index}"))?;
@@ -325,49 +194,15 @@ pub fn verified_lines(lines: &mut Lines, verified: &Verified) -> io::Result<()> 
             lines.field("input", format_args!("{reference} = {}", verified.status.head))?;
             let mut owners = verified.standing.owners.iter();
             owners.try_for_each(|owner| lines.field("  owner", owner))?;
-            lines.field("  history", history(verified))?;
+            lines.field("  history", verified.history_in_words())?;
             unreplayed_lines(lines, verified, "  ")?;
-            lines.field("  result", full_verdict(verified))?;
+            lines.field("  result", verified.verdict())?;
         }
     }
-    lines.line(full_verdict(verified))
-}
-
-fn history(verified: &Verified) -> String {
-    let height = verified.history_starts_at;
-    match verified.history {
-        History::Whole => "whole, from version 1".to_owned(),
-        History::Pruned => format!("starts at version {height}; an owner pruned the earlier ones"),
-        History::Shallow => {
-            format!("starts at version {height} in this copy; no owner vouches for that cut")
-        }
-    }
+    lines.line(verified.verdict())
 }
 
 fn unreplayed_lines(lines: &mut Lines, verified: &Verified, indent: &str) -> io::Result<()> {
     let name = format!("{indent}not replayed");
-    let is_run = |one: &Unreplayed, next: &Unreplayed| {
-        one.derived && next.derived && one.author == next.author && one.height + 1 == next.height
-    };
-    for run in verified.unreplayed.chunk_by(is_run) {
-        let versions = match run {
-            [first, .., last] => format!("versions {} to {} rest", first.height, last.height),
-            _ => format!("version {} rests", run[0].height),
-        };
-        let author = who(&verified.standing, &run[0].author);
-        lines.field(&name, format_args!("{versions} on the word of {author}"))?;
-    }
-    Ok(())
-}
-
-fn full_verdict(verified: &Verified) -> String {
-    let mut words = verdict(&verified.standing).to_owned();
-    if verified.history == History::Shallow {
-        words += ", without its earlier history";
-    }
-    if verified.unreplayed.iter().any(|version| version.derived) {
-        words += ", but its query was not run again and its inputs were not checked; in a store \
-                  that holds them, `verify --recursive` does both";
-    }
-    words
+    verified.unreplayed_in_words().try_for_each(|words| lines.field(&name, words))
 }

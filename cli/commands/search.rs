@@ -1,7 +1,7 @@
 //! Ranked search.
 
 use clap::Args;
-use cullet_fragments::rows::Format;
+use cullet_fragments::rows::{Format, Names};
 
 use crate::Context;
 use crate::failure::Result;
@@ -16,9 +16,9 @@ pub struct Search {
     /// The words to find. Case, accents and punctuation do not count
     #[arg(required = true, allow_negative_numbers = true)]
     words: Vec<String>,
-    /// Where to look [default: the columns of the text index, else all]
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    columns: Vec<String>,
+    /// Where to look, spelled as a line of CSV [default: the columns of the text index, else all]
+    #[arg(long, value_name = "A,B")]
+    columns: Vec<Names>,
     /// Find rows with any of the words, instead of all
     #[arg(long)]
     any: bool,
@@ -40,7 +40,8 @@ impl Search {
         let state = context.open()?.state(&self.reference)?;
         let usual = SearchOptions::default();
         let limit = self.limit.unwrap_or(usual.limit);
-        let options = SearchOptions { columns: self.columns, any: self.any, limit, ..usual };
+        let columns = Names::joined(self.columns);
+        let options = SearchOptions { columns, any: self.any, limit, ..usual };
         let hits = search(&state, &self.words.join(" "), &options)?;
         if context.json {
             return super::files::write_whole(None, None, |out| hits.write_json(out));

@@ -1,7 +1,7 @@
 //! The server, and the token that its clients write with.
 
 use std::env::{self, VarError};
-use std::net::SocketAddr;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
@@ -17,16 +17,28 @@ use crate::print::notice;
 
 const TOKEN_VARIABLE: &str = "CULLET_TOKEN";
 
+/// Of a name's addresses it takes an IPv4 one, which is what most clients try.
+fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let found =
+        text.to_socket_addrs().map_err(|cause| format!("{cause}; write it as HOST:PORT"))?;
+    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "that name has no address".to_owned())
+}
+
 #[derive(Args)]
 #[command(after_help = "\
 Every write needs `Authorization: Bearer TOKEN`, where TOKEN is CULLET_TOKEN if that is set, else the
-store's own. `cullet token` prints it. Reads need it too, except on loopback or with --public.")]
+store's own. `cullet token` prints it. Reads need it too, except on loopback or with --public.
+The address is also a web page.
+
+Examples:
+  cullet serve
+  cullet serve --listen 0.0.0.0:7450 --public --tls-cert cert.pem --tls-key key.pem")]
 pub struct Serve {
-    /// The address to listen on; port 0 takes a free one
-    #[arg(long, value_name = "ADDR", default_value_t = Config::DEFAULT_ADDRESS)]
+    /// The address to listen on, such as localhost:7450; port 0 takes a free one
+    #[arg(long, value_name = "ADDR", value_parser = parse_address, default_value_t = Config::DEFAULT_ADDRESS)]
     listen: SocketAddr,
     /// Also answer Arrow Flight SQL on this address, under the same rules as SQL over HTTP
-    #[arg(long, value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     flight: Option<SocketAddr>,
     /// Let anyone read, from any web origin; SQL, verification and metrics then need the token
     #[arg(long)]

@@ -1,4 +1,4 @@
-//! Commands that make and tidy a store, and verify its datasets.
+//! Commands that make and tidy a store.
 
 use clap::{ArgGroup, Args};
 use cullet_fragments::{Error, Keep, Repository, Time, Written};
@@ -13,6 +13,7 @@ use crate::print::{count, notice};
 use crate::{Context, STORE_FOLDER};
 
 #[derive(Args)]
+#[command(after_help = "Example: cullet init --hash sha2-256")]
 pub struct Init {
     /// The hash of new datasets and blocks: blake3, or sha2-256 for IPFS clients in browsers
     #[arg(long, default_value_t)]
@@ -37,6 +38,9 @@ impl Init {
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("which").required(true))]
+#[command(after_help = "Examples:
+  cullet compact oil
+  cullet compact --due")]
 pub struct Compact {
     /// The dataset
     #[arg(group = "which")]
@@ -89,6 +93,7 @@ impl Compact {
 }
 
 #[derive(Args)]
+#[command(after_help = "Example: cullet gc --dry-run")]
 pub struct Gc {
     /// Say what would be freed, and free nothing
     #[arg(long)]
@@ -147,7 +152,9 @@ fn parse_keep(text: &str) -> Result<Keep, &'static str> {
 }
 
 #[derive(Args)]
-#[command(after_help = "Tagged states are spared. The space comes back at the next `cullet gc`.")]
+#[command(after_help = "Tagged states are spared. The space comes back at the next `cullet gc`.
+
+Example: cullet prune oil --keep 30d")]
 pub struct Prune {
     /// The dataset
     name: String,

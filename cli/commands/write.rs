@@ -184,7 +184,9 @@ impl Snapshot {
 
 #[derive(Args)]
 #[command(
-    after_help = r#"Each line of FILE is a record: {"row": {...}, "bloklinx": {"op": "Assert"}}"#
+    after_help = r#"Each line of FILE is a record: {"row": {...}, "bloklinx": {"op": "Assert"}}
+
+Example: cullet apply meters records.ndjson --id batch-7"#
 )]
 pub struct Apply {
     #[command(flatten)]

@@ -23,6 +23,7 @@ mod archive;
 mod block;
 pub mod bloklinx;
 mod body;
+mod budget;
 mod derive;
 mod error;
 mod export;
@@ -57,7 +58,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use feed::Cursor;
 pub use head::Policy;
 pub use history::{
-    CellChange, ColumnChange, Commit, CommitKind, DiffSummary, FieldChange, RowDiff, RowEvent,
+    CellChange, ColumnChange, Commit, CommitKind, DiffSummary, FieldChange, RowDiff, RowEvent, Size,
 };
 pub use lineage::RETRY_WINDOW;
 pub use proof::{Proof, Proven, Question};

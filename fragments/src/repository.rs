@@ -8,11 +8,13 @@ use cullet_store::{Cid, Options, Store};
 use parking_lot::Mutex;
 
 use crate::block::Did;
+use crate::budget::Budget;
 use crate::error::{Error, Result};
 use crate::head::{DATASETS, Entry, root_name};
 use crate::index::Indexers;
 use crate::io::{Decoded, Io};
 use crate::keyring::Keyring;
+use crate::report::Description;
 
 const TOKEN_FILE: &str = "token";
 
@@ -31,6 +33,7 @@ pub struct Repository {
     pub(crate) shared: Arc<Shared>,
     pub(crate) compacts_on_write: bool,
     pub(crate) indexers: Indexers,
+    pub(crate) budget: Option<Arc<Budget>>,
     pub(crate) progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
 }
 
@@ -60,6 +63,7 @@ impl From<Store> for Repository {
             shared: Arc::new(shared),
             compacts_on_write: true,
             indexers: Indexers::default(),
+            budget: None,
             progress: None,
         }
     }
@@ -128,6 +132,19 @@ impl Repository {
         Ok(roots.into_iter().map(|(name, _)| name[DATASETS.len()..].to_owned()).collect())
     }
 
+    /// Each dataset whose name sorts after `after`, in order, described as it is asked for. Each
+    /// fails by itself, so that a damaged one hides no other.
+    pub fn datasets(
+        &self,
+        after: &str,
+    ) -> Result<impl Iterator<Item = (String, Result<Description>)>> {
+        let names = self.names()?.into_iter().filter(move |name| name.as_str() > after);
+        Ok(names.filter_map(|name| match self.head_state(&name).and_then(|it| it.describe()) {
+            Err(Error::NotFound(_)) => None,
+            described => Some((name, described)),
+        }))
+    }
+
     /// The 32 bytes in a file that only its owner can read. If there is none, it is made of `fresh`.
     pub(crate) fn secret(&self, file: &str, fresh: [u8; 32]) -> Result<[u8; 32]> {
         let text = self.store.secret(file, || format!("{}\n", hex::encode(fresh)).into_bytes())?;
@@ -141,7 +158,11 @@ impl Repository {
     }
 
     pub(crate) fn io(&self) -> Io<'_> {
-        Io { blocks: &self.store, decoded: &self.shared.decoded }
+        let decoded = &self.shared.decoded;
+        match &self.budget {
+            Some(budget) => Io { blocks: &**budget, decoded },
+            None => Io { blocks: &self.store, decoded },
+        }
     }
 
     pub(crate) fn entry(&self, name: &str) -> Result<Entry> {

@@ -81,16 +81,12 @@ fn wrong_usage_exits_with_2() {
 }
 
 #[test]
-fn every_command_has_help() {
+fn the_server_listens_on_a_host_name() {
     let sandbox = Sandbox::new();
-    assert_eq!(sandbox.output("--version"), format!("cullet {}\n", env!("CARGO_PKG_VERSION")));
-    let help = sandbox.output("--help");
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let commands: Vec<_> = listed.map_while(|line| line.split_whitespace().next()).collect();
-    assert!(commands.len() > 20, "{help}");
-    for command in commands {
-        sandbox.cullet(format!("help {command}")).ok().prints(format!("Usage: cullet {command}"));
-    }
+    sandbox.cullet("init").ok();
+    let daemon = sandbox.cullet("serve --listen localhost:0").daemon();
+    assert!(daemon.wait_for("listening on http://").starts_with("127.0.0.1:"));
+    sandbox.cullet("serve --listen localhost").exits(2).says("HOST:PORT");
 }
 
 #[test]

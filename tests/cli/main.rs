@@ -9,6 +9,9 @@ mod damage;
 #[cfg(feature = "sql")]
 mod derive;
 #[cfg(feature = "sql")]
+mod guides;
+mod help;
+#[cfg(feature = "sql")]
 mod index;
 mod job;
 mod limits;

@@ -22,3 +22,12 @@ fn search_prints_the_best_rows_first() {
     assert_eq!(sandbox.output("search papers glass"), both);
     sandbox.report("verify papers");
 }
+
+#[test]
+fn a_column_whose_name_holds_a_comma_can_be_searched_and_be_a_derived_key() {
+    let sandbox = Sandbox::new();
+    sandbox.create("t", "\"a,b\",c\nglass,sand\nsand,glass\n");
+    assert_eq!(sandbox.output("search t glass --columns \"a,b\""), "\"a,b\",c\nglass,sand\n");
+    sandbox.cullet("derive d --key \"a,b\" --sql").arg("SELECT * FROM t").ok();
+    assert_eq!(sandbox.report("show d")["key"], serde_json::json!(["a,b"]));
+}

@@ -16,3 +16,4 @@ mod real;
 mod server;
 mod support;
 mod tour;
+mod web;

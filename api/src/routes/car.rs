@@ -5,8 +5,8 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use cullet_fragments::{Error, ErrorKind};
-use cullet_store::{Cid, Pin, Store, car};
-use serde::{Deserialize, Serialize};
+use cullet_store::Store;
+use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
@@ -30,27 +30,13 @@ struct ImportQuery {
     name: Option<String>,
 }
 
-/// What an archive held.
-#[derive(Serialize)]
-struct Imported {
-    roots: Vec<String>,
-    /// Counting repeats.
-    blocks: u64,
-    /// Their total size.
-    bytes: u64,
-}
-
 fn import(store: &Store, archive: &Upload, pin: bool) -> Result<Response> {
-    let stage = store.stage();
-    let car::Imported { roots, blocks, bytes } = car::import(&stage, archive.reader()?)?;
-    match store.commit_pinned(&stage, if pin { &roots } else { &[] }, Pin::Recursive) {
+    match store.import_car(archive.reader()?, pin) {
         Err(cullet_store::Error::Missing { cid }) => Err(Problem::bad_request(format_args!(
             "the archive lacks block {cid}, which its roots need; pin=false takes it all the same"
         ))),
-        committed => Ok(committed?),
-    }?;
-    let roots = roots.iter().map(Cid::to_string).collect();
-    Ok(Json(Imported { roots, blocks, bytes }).into_response())
+        imported => Ok(Json(imported?).into_response()),
+    }
 }
 
 fn restore(app: &Shared, archive: &Upload, name: &str) -> Result<Response> {

@@ -9,6 +9,7 @@ mod operation;
 mod rpc;
 mod sql;
 mod table;
+mod web;
 
 use axum::Router;
 
@@ -24,5 +25,6 @@ pub(crate) fn router(app: &App) -> Router {
     datasets::add_to(&mut table);
     sql::add_to(&mut table);
     operation::add_to(&mut table);
+    web::add_to(&mut table);
     table.finish()
 }

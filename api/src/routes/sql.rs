@@ -39,8 +39,7 @@ async fn post_sql(
 async fn answer(app: App, format: Option<String>, request: Request) -> Result<Response> {
     use axum::http::header::{CONTENT_TYPE, VARY};
     use axum::response::IntoResponse;
-    use cullet_query::sql::{MAX_QUERY_BYTES, Options, Output, ResultWriter};
-    use futures_util::TryStreamExt;
+    use cullet_query::sql::{MAX_QUERY_BYTES, Options, Output};
 
     use crate::download::download;
     use crate::extract::accepted;
@@ -57,12 +56,7 @@ async fn answer(app: App, format: Option<String>, request: Request) -> Result<Re
         let sql = String::from_utf8(upload.into_bytes()?)
             .map_err(|_| Problem::bad_request("the query is not UTF-8 text"))?;
         let query = client.awaits(app.sql.plan(&sql, &Options::default()))?;
-        let mut writer = ResultWriter::new(query.schema(), format, out)?;
-        let mut batches = client.awaits(query.run())?;
-        while let Some(batch) = client.awaits(batches.try_next())? {
-            writer.write(&batch)?;
-        }
-        Ok::<_, Problem>(writer.finish().map(drop)?)
+        client.awaits(query.write(format, out)).map(drop)
     });
     Ok(([(CONTENT_TYPE, format.content_type()), (VARY, "accept")], body.await?).into_response())
 }

@@ -12,7 +12,7 @@ use axum::http::header::{
 use axum::http::{Method, StatusCode};
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{MethodRouter, get};
 use bytes::Bytes;
 use utoipa::openapi::path::{Operation, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
@@ -59,7 +59,7 @@ fn annotate(operation: &mut Operation, access: Access, dialect: Dialect) {
         Dialect::ProblemJson => {
             ("application/problem+json", Some(Ref::from_schema_name("Problem")))
         }
-        Dialect::Gateway | Dialect::Grpc => ("text/plain", None),
+        Dialect::Gateway | Dialect::Grpc | Dialect::Page => ("text/plain", None),
         Dialect::Rpc => ("application/json", None),
     };
     let failure = openapi::ResponseBuilder::new()
@@ -104,6 +104,14 @@ impl Table {
             self.router = std::mem::take(&mut self.router).route(&path, guarded);
             self.document.paths.paths.entry(documented).or_default().merge_operations(item);
         }
+    }
+
+    /// Adds a route of the web page, which is no part of the API's document.
+    pub fn add_page(&mut self, access: Access, path: &str, handler: MethodRouter<App>) {
+        let guard = from_fn_with_state(self.gate(path, access, None), gate::pass);
+        let frame = from_fn_with_state(self.app.clone(), super::web::frame);
+        let page = handler.route_layer(guard).route_layer(frame);
+        self.router = std::mem::take(&mut self.router).route(path, page);
     }
 
     pub fn finish(self) -> Router {

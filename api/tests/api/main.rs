@@ -17,3 +17,4 @@ mod search;
 #[cfg(feature = "sql")]
 mod sql;
 mod support;
+mod web;

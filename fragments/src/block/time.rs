@@ -28,6 +28,11 @@ impl Time {
         Time(later).min(Timestamp::MAX.into())
     }
 
+    /// How long after `earlier` this is; zero if it is not later.
+    pub fn since(self, earlier: Time) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+
     pub(crate) fn seconds(self) -> u64 {
         (self.0 / 1_000_000).try_into().unwrap_or(0)
     }

@@ -82,24 +82,27 @@ pub struct RowDiff {
     pub cells: Vec<CellChange>,
 }
 
-fn cell_changes(layout: &Layout, old: &[u8], new: &[u8]) -> Result<Vec<CellChange>> {
-    let (old, new) = (layout.cells(old), layout.cells(new));
-    let mut unseen: BTreeMap<&str, &Cell<'_>> =
-        old.iter().map(|(name, cell)| (&**name, cell)).collect();
-    let mut pairs: Vec<_> =
-        new.iter().map(|(name, cell)| (&**name, unseen.remove(&**name), Some(cell))).collect();
-    pairs.extend(unseen.into_iter().map(|(name, cell)| (name, Some(cell), None)));
-    let json = |cell: Option<&Cell<'_>>| {
-        cell.map(serde_json::value::to_raw_value)
-            .transpose()
-            .map_err(|error| Error::Output(error.into()))
-    };
-    let changed = pairs.into_iter().filter(|(_, from, to)| from != to);
-    changed
-        .map(|(name, from, to)| {
-            Ok(CellChange { column: name.to_owned(), from: json(from)?, to: json(to)? })
-        })
-        .collect()
+impl CellChange {
+    /// The cells in which two canonical rows differ.
+    pub fn between(layout: &Layout, old: &[u8], new: &[u8]) -> Result<Vec<CellChange>> {
+        let (old, new) = (layout.cells(old), layout.cells(new));
+        let mut unseen: BTreeMap<&str, &Cell<'_>> =
+            old.iter().map(|(name, cell)| (&**name, cell)).collect();
+        let mut pairs: Vec<_> =
+            new.iter().map(|(name, cell)| (&**name, unseen.remove(&**name), Some(cell))).collect();
+        pairs.extend(unseen.into_iter().map(|(name, cell)| (name, Some(cell), None)));
+        let json = |cell: Option<&Cell<'_>>| {
+            cell.map(serde_json::value::to_raw_value)
+                .transpose()
+                .map_err(|error| Error::Output(error.into()))
+        };
+        let changed = pairs.into_iter().filter(|(_, from, to)| from != to);
+        changed
+            .map(|(name, from, to)| {
+                Ok(CellChange { column: name.to_owned(), from: json(from)?, to: json(to)? })
+            })
+            .collect()
+    }
 }
 
 fn field_changes(out: Out<'_>, tables: [&Table; 2]) -> Result<Vec<FieldChange>> {
@@ -162,9 +165,11 @@ impl State {
         let mut describe = |change, side: usize, position: u64, earlier: Option<u64>| {
             let row = read(side, position)?;
             let cells = match earlier {
-                Some(earlier) => {
-                    cell_changes(&new.shape.layout, &alignment.carry(&read(0, earlier)?), &row)?
-                }
+                Some(earlier) => CellChange::between(
+                    &new.shape.layout,
+                    &alignment.carry(&read(0, earlier)?),
+                    &row,
+                )?,
                 None => Vec::new(),
             };
             let shape = &tables[side].shape;

@@ -1,6 +1,7 @@
 //! The versions and change fragments that led to a state.
 
 use std::fmt;
+use std::io::Write;
 
 use cullet_store::Cid;
 use serde::Serialize;
@@ -8,7 +9,7 @@ use serde::Serialize;
 use super::Step;
 use crate::block::{Did, FragmentKind, Tally, Time, VersionKind};
 use crate::derive::Origin;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::io::Io;
 use crate::report::{Changes, as_text};
 use crate::state::State;
@@ -130,15 +131,20 @@ struct Log<'a> {
     step: Option<Step>,
     link: Option<Link>,
     links: Box<dyn Iterator<Item = Result<Link>> + 'a>,
+    /// How many fragments in a row may be listed, and how many have been.
+    longest_run: usize,
+    run: usize,
 }
 
 impl Log<'_> {
     fn advance(&mut self) -> Result<Option<Commit>> {
         let Some(step) = self.step.clone() else { return Ok(None) };
-        if self.link.is_none() {
+        let has_room = self.run < self.longest_run;
+        if self.link.is_none() && has_room {
             self.link = self.links.next().transpose()?;
         }
-        let fragment = self.link.take();
+        let fragment = self.link.take().filter(|_| has_room);
+        self.run = if fragment.is_some() { self.run + 1 } else { 0 };
         if fragment.is_none() {
             self.step = step.parent(self.io, self.floor)?;
             self.links = match &self.step {
@@ -167,10 +173,25 @@ impl State {
     /// The commits that led to this state, newest first, read as they are asked for. Each version
     /// comes directly before the fragments that it folded in.
     pub fn log(&self) -> impl Iterator<Item = Result<Commit>> + '_ {
-        let io = self.io();
+        self.abridged_log(usize::MAX)
+    }
+
+    /// As [`log`](Self::log), with only the newest `longest_run` fragments between two versions.
+    /// The others are not read.
+    pub fn abridged_log(&self, longest_run: usize) -> impl Iterator<Item = Result<Commit>> + '_ {
+        let (io, floor, step) = (self.io(), self.view.floor, Some(Step::of(&self.view)));
         let links = Box::new(self.view.pending_links(io));
-        let mut log =
-            Log { io, floor: self.view.floor, step: Some(Step::of(&self.view)), link: None, links };
+        let mut log = Log { io, floor, step, link: None, links, longest_run, run: 0 };
         std::iter::from_fn(move || log.advance().inspect_err(|_| log.step = None).transpose())
+    }
+
+    /// Streams the first `limit` commits of [`abridged_log`](Self::abridged_log) as a JSON array.
+    pub fn write_log(&self, longest_run: usize, limit: usize, out: &mut dyn Write) -> Result<()> {
+        out.write_all(b"[").map_err(Error::Output)?;
+        for (index, commit) in self.abridged_log(longest_run).take(limit).enumerate() {
+            out.write_all(if index > 0 { b",\n" } else { b"" }).map_err(Error::Output)?;
+            serde_json::to_writer(&mut *out, &commit?).map_err(|it| Error::Output(it.into()))?;
+        }
+        out.write_all(b"]\n").map_err(Error::Output)
     }
 }

@@ -3,6 +3,7 @@
 
 mod alignment;
 mod diff;
+mod growth;
 mod log;
 mod reference;
 mod roots;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use cullet_store::Cid;
 
 pub use diff::{CellChange, ColumnChange, DiffSummary, FieldChange, RowDiff};
+pub use growth::Size;
 pub use log::{Commit, CommitKind};
 pub(crate) use reference::{Reference, Selector, at_cid, select};
 pub(crate) use roots::dag_roots;

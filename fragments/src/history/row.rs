@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::export::row_json;
 use crate::io::Io;
 use crate::lineage::{Event, Mark};
+use crate::proof::Question;
 use crate::state::State;
 use crate::table::{View, key_hash};
 
@@ -76,10 +77,10 @@ struct Found {
     key: Option<Vec<u8>>,
 }
 
-/// The changes of the row `id` up to `view`, newest first.
-fn trail(io: Io<'_>, mut view: View, id: u64) -> Result<Vec<Found>> {
+/// The last `limit` changes of the row `id` up to `view`, newest first.
+fn trail(io: Io<'_>, mut view: View, id: u64, limit: usize) -> Result<Vec<Found>> {
     let mut found = Vec::new();
-    while id < view.tally().ids {
+    while id < view.tally().ids && found.len() < limit {
         let now = sight(io, &view, id)?;
         let mut at = match now.event {
             Some(Event::Arrival) => arrival(io, &view, id)?,
@@ -141,8 +142,22 @@ fn trail(io: Io<'_>, mut view: View, id: u64) -> Result<Vec<Found>> {
 }
 
 impl State {
-    /// Every change of the rows that have had this key, removed ones too, newest first.
-    pub fn history_of_key(&self, values: &[impl AsRef<str>]) -> Result<Vec<RowEvent>> {
+    /// The last `limit` changes, newest first, of the row that now has a number, or of the rows that
+    /// have had a key, removed ones too.
+    pub fn history(&self, row: &Question, limit: usize) -> Result<Vec<RowEvent>> {
+        let mut found = match row {
+            Question::Row(position) => {
+                self.require_row(*position)?;
+                let id = self.view.lookup(self.io())?.by_position(*position)?.id;
+                trail(self.io(), self.view.clone(), id, limit)?
+            }
+            Question::Key(values) => self.trails_of_key(values, limit.max(1))?,
+        };
+        found.truncate(limit);
+        Ok(found.into_iter().map(|found| found.event).collect())
+    }
+
+    fn trails_of_key(&self, values: &[String], limit: usize) -> Result<Vec<Found>> {
         let (io, shape) = (self.io(), &self.view.table.shape);
         let key = shape.key_from(values)?;
         let mut ids = Vec::new();
@@ -164,7 +179,7 @@ impl State {
         ids.dedup();
         let mut events = Vec::new();
         for id in ids.into_iter().rev() {
-            let trail = trail(io, self.view.clone(), id)?;
+            let trail = trail(io, self.view.clone(), id, limit)?;
             let has_key_now = self.view.lookup(io)?.confirm(id, &key)?.is_some();
             if has_key_now
                 || trail.iter().any(|found| found.key.as_ref().is_none_or(|held| *held == key))
@@ -179,13 +194,6 @@ impl State {
             )));
         }
         events.sort_by_key(|found| std::cmp::Reverse(found.order));
-        Ok(events.into_iter().map(|found| found.event).collect())
-    }
-
-    /// Every change of the row that is now at `position`, newest first.
-    pub fn history_of_row(&self, position: u64) -> Result<Vec<RowEvent>> {
-        self.require_row(position)?;
-        let id = self.view.lookup(self.io())?.by_position(position)?.id;
-        Ok(trail(self.io(), self.view.clone(), id)?.into_iter().map(|found| found.event).collect())
+        Ok(events)
     }
 }

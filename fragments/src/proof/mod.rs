@@ -22,12 +22,12 @@ use crate::verify::{Expected, Known, Standing, blame};
 
 tag!(ProofTag = "cullet/proof/1");
 
-/// What a proof is to show.
+/// Which row a proof or a history is about.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Question {
     /// The row with this number.
     Row(u64),
-    /// The row with this key, or that there is none.
+    /// The row with this key, which there need not be.
     Key(Vec<String>),
 }
 
@@ -130,7 +130,7 @@ impl State {
             row: None,
         };
         // A cache would hide reads from the recorder.
-        let recorder = Recorder { blocks: self.repository.store(), read: Mutex::default() };
+        let recorder = Recorder { blocks: self.io().blocks, read: Mutex::default() };
         let io = Io { blocks: &recorder, decoded: &Decoded::default() };
         let opened = read::open(io, &claim)?;
         let proven = blame(&view.head(), read::answer(io, &opened, question, None, &[]))?;

@@ -62,6 +62,12 @@ impl ColumnType {
     const ALL: [Self; 6] =
         [Self::Integer, Self::Number, Self::Boolean, Self::Date, Self::Timestamp, Self::String];
 
+    /// Reads `COLUMN=TYPE`, where the column's name may hold a `=` itself.
+    pub fn declared(text: &str) -> Result<(String, ColumnType), String> {
+        let (column, kind) = text.rsplit_once('=').ok_or("write a type as COLUMN=TYPE")?;
+        Ok((column.to_owned(), kind.parse().map_err(|error| format!("{error}"))?))
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::String => "string",

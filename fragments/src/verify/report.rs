@@ -46,6 +46,20 @@ impl Standing {
     pub fn may_write(&self, did: &Did) -> bool {
         self.owners.contains(did) || self.writers.contains(did)
     }
+
+    /// What `did` is to the dataset now, for people.
+    pub fn role_of(&self, did: &Did) -> &'static str {
+        match self.owners.contains(did) {
+            true => "an owner",
+            false if self.may_write(did) => "a writer",
+            false => "not a writer now",
+        }
+    }
+
+    /// What a check that passed amounts to, for people.
+    pub fn verdict(&self) -> &'static str {
+        if self.confirmed { "verified" } else { "verified only against itself" }
+    }
 }
 
 /// Why history starts where it does.
@@ -122,4 +136,62 @@ pub struct Verified {
     /// For a recursive verification.
     #[serde(flatten)]
     pub recursion: Option<Recursion>,
+}
+
+impl Verified {
+    /// Where history starts and why, for people.
+    pub fn history_in_words(&self) -> String {
+        let height = self.history_starts_at;
+        match self.history {
+            History::Whole => "whole, from version 1".to_owned(),
+            History::Pruned => {
+                format!("starts at version {height}; an owner pruned the earlier ones")
+            }
+            History::Shallow => {
+                format!("starts at version {height} in this copy; no owner vouches for that cut")
+            }
+        }
+    }
+
+    /// On whose word each run of unreplayed versions rests, for people.
+    pub fn unreplayed_in_words(&self) -> impl Iterator<Item = String> {
+        let is_run = |one: &Unreplayed, next: &Unreplayed| {
+            one.derived
+                && next.derived
+                && one.author == next.author
+                && one.height + 1 == next.height
+        };
+        self.unreplayed.chunk_by(is_run).map(|run| {
+            let versions = match run {
+                [first, .., last] => format!("versions {} to {} rest", first.height, last.height),
+                _ => format!("version {} rests", run[0].height),
+            };
+            let author = &run[0].author;
+            format!("{versions} on the word of {author} ({})", self.standing.role_of(author))
+        })
+    }
+
+    /// How many blocks of each kind were checked, with the kind's name.
+    pub fn checked(&self) -> [(u64, &'static str); 5] {
+        [
+            (self.versions, "version"),
+            (self.changes, "change fragment"),
+            (self.indexes, "index fragment"),
+            (self.private, "private fragment"),
+            (self.blocks, "block"),
+        ]
+    }
+
+    /// What the check amounts to, with all that weakens it, for people.
+    pub fn verdict(&self) -> String {
+        let mut words = self.standing.verdict().to_owned();
+        if self.history == History::Shallow {
+            words += ", without its earlier history";
+        }
+        if self.unreplayed.iter().any(|version| version.derived) {
+            words += ", but its query was not run again and its inputs were not checked; in a \
+                      store that holds them, `verify --recursive` does both";
+        }
+        words
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cullet_fragments::{ErrorKind, Keep, SchemaChange};
+use cullet_fragments::{ErrorKind, Keep, Question, Repository, SchemaChange};
 use serde_json::{Value, json};
 
 use crate::support::{TestStore, assert_refused, csv, plain};
@@ -104,7 +104,7 @@ fn a_row_has_a_history_through_every_kind_of_write() {
     store.redact("d", csv("k,v\na,2\n"), &plain()).unwrap();
     store.append("d", csv("k,v\na,3\n"), &plain()).unwrap();
     store.revert("d@2", &plain()).unwrap();
-    let events = store.state("d").unwrap().history_of_key(&["a"]).unwrap();
+    let events = store.state("d").unwrap().history(&key("a"), usize::MAX).unwrap();
     let told = events.iter().map(|event| {
         let row: Value = serde_json::from_str(event.row.as_ref().unwrap().get()).unwrap();
         format!(
@@ -124,8 +124,8 @@ fn a_row_has_a_history_through_every_kind_of_write() {
         "create added 0",
     ];
     assert_eq!(told.collect::<Vec<_>>(), expected);
-    assert_eq!(store.state("d").unwrap().history_of_key(&["b"]).unwrap().len(), 1);
-    assert_refused(store.state("d").unwrap().history_of_key(&["c"]), &["no row has ever"]);
+    assert_eq!(store.state("d").unwrap().history(&key("b"), usize::MAX).unwrap().len(), 1);
+    assert_refused(store.state("d").unwrap().history(&key("c"), usize::MAX), &["no row has ever"]);
 }
 
 #[test]
@@ -241,4 +241,35 @@ fn a_bare_cid_that_two_datasets_have_reverts_neither() {
     assert_refused(store.revert(&first, &plain()), &["copy", "say which"]);
     store.remove("copy", Duration::ZERO).unwrap();
     assert_eq!(store.revert(&first, &plain()).unwrap().status.rows, 1);
+}
+
+fn key(value: &str) -> Question {
+    Question::Key(vec![value.to_owned()])
+}
+
+#[test]
+fn an_abridged_log_and_the_growth_are_samples_of_the_whole_log() {
+    let store = grown();
+    let state = store.state("d").unwrap();
+    let whole: Vec<_> = state.log().map(|commit| json!(commit.unwrap())).collect();
+    let abridged = |run| Vec::from_iter(state.abridged_log(run).map(|it| json!(it.unwrap())));
+    let is_version = |commit: &Value| commit["height"].is_u64();
+    assert_eq!(abridged(0), Vec::from_iter(whole.iter().filter(|it| is_version(it)).cloned()));
+    let kept = (0..whole.len()).filter(|&at| at == 0 || whole[at - 1..=at].iter().any(is_version));
+    assert_eq!(abridged(1), Vec::from_iter(kept.map(|at| whole[at].clone())));
+
+    let rows = |count| Vec::from_iter(state.growth(count).unwrap().iter().map(|size| size.rows));
+    assert_eq!(rows(3), [0, 21, 39, 40]);
+    assert_eq!(rows(100).len(), 15);
+}
+
+#[test]
+fn a_read_within_a_budget_is_whole_or_nothing() {
+    let rows: String = (0..100_000).map(|n| format!("{n}\n")).collect();
+    let store = TestStore::with(&format!("n\n{rows}"), &[]);
+    let last = |it: &Repository| it.state("d")?.row(99_999);
+    assert_eq!(store.within(200_000, last).unwrap().unwrap(), b"99999\n");
+    let export = |it: &Repository| it.state("d")?.export(None, &mut std::io::sink());
+    assert!(store.within(200_000, export).is_none());
+    store.within(1_000_000, export).unwrap().unwrap();
 }

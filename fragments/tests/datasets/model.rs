@@ -309,7 +309,8 @@ impl Model {
             assert_eq!(fields["etag"], *row.etag.get_or_insert_with(|| fields["etag"].clone()));
         }
         if let Some(at) = self.pick().first() {
-            let newest = &state.history_of_row(*at as u64).unwrap()[0];
+            let newest =
+                &state.history(&cullet_fragments::Question::Row(*at as u64), 1).unwrap()[0];
             assert_eq!(Some(Value::from(newest.etag.as_str())), self.table.rows[*at].etag);
         }
         self.past.push((state.status().head.to_string(), self.table.clone()));

@@ -170,14 +170,30 @@ fn check(cid: &Cid, block: &[u8]) -> Result<Option<Key>> {
 }
 
 /// What an archive held.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Imported {
     /// The roots in its header.
+    #[serde(serialize_with = "as_texts")]
     pub roots: Vec<Cid>,
     /// Its blocks, counting repeats.
     pub blocks: u64,
     /// Their total size.
     pub bytes: u64,
+}
+
+fn as_texts<S: serde::Serializer>(cids: &[Cid], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(cids.iter().map(Cid::to_string))
+}
+
+impl crate::Store {
+    /// Stores the blocks of an archive, all or nothing. With `pin` it pins the roots, and fails with
+    /// [`Error::Missing`] if they need a block that neither the archive nor the store has.
+    pub fn import_car(&self, input: impl Read + Send, pin: bool) -> Result<Imported> {
+        let stage = self.stage();
+        let imported = import(&stage, input)?;
+        let pinned = if pin { &imported.roots[..] } else { &[] };
+        self.commit_pinned(&stage, pinned, crate::Pin::Recursive).map(|()| imported)
+    }
 }
 
 /// Checks and stages every block of an archive, on all cores. Nothing is committed, and the DAGs

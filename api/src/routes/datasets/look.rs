@@ -1,7 +1,5 @@
 //! Routes that look around.
 
-use std::io::{self, Write};
-
 use axum::Json;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
@@ -14,9 +12,9 @@ use utoipa_axum::routes;
 use super::{Dataset, Table, etag, reports, validators};
 use crate::app::App;
 use crate::download::download;
-use crate::extract::{Flag, Path, Query};
+use crate::extract::{Flag, Path, Query, WhichRow};
 use crate::gate::Access;
-use crate::problem::{Problem, Result};
+use crate::problem::Result;
 use crate::work::Lane;
 
 const JSON: [(axum::http::HeaderName, &str); 1] = [(CONTENT_TYPE, "application/json")];
@@ -35,11 +33,10 @@ pub(super) fn add_to(table: &mut Table) {
 async fn list(State(app): State<App>) -> Result<Json<Vec<Description>>> {
     app.run(Lane::Quick, |app| {
         let mut datasets = Vec::new();
-        for name in app.repository.names()? {
-            match app.repository.state(&name).and_then(|state| state.describe()) {
+        for (name, described) in app.repository.datasets("")? {
+            match described {
                 Ok(description) => datasets.push(description),
-                Err(Error::NotFound(_)) => {}
-                // One damaged dataset must not hide the others. Its own route reports it.
+                // Its own route reports it.
                 Err(error) => tracing::error!(dataset = name, "left out of the list: {error}"),
             }
         }
@@ -79,19 +76,9 @@ async fn log(
 ) -> Result<Response> {
     let state = dataset.state(&app).await?;
     let headers = validators(etag(&state));
-    let body = download(&app, move |_, out| {
-        let is_fragment = |commit: &cullet_fragments::Commit| commit.height.is_none();
-        let commits = state
-            .log()
-            .filter(|commit| !(query.versions.0 && commit.as_ref().is_ok_and(is_fragment)));
-        out.write_all(b"[").map_err(Error::Output)?;
-        for (index, commit) in commits.take(query.limit.unwrap_or(usize::MAX)).enumerate() {
-            out.write_all(if index > 0 { b",\n" } else { b"" }).map_err(Error::Output)?;
-            serde_json::to_writer(&mut *out, &commit?)
-                .map_err(|error| Error::Output(io::Error::from(error)))?;
-        }
-        out.write_all(b"]\n").map_err(Error::Output)
-    });
+    let longest_run = if query.versions.0 { 0 } else { usize::MAX };
+    let limit = query.limit.unwrap_or(usize::MAX);
+    let body = download(&app, move |_, out| state.write_log(longest_run, limit, out));
     Ok((headers, JSON, body.await?).into_response())
 }
 
@@ -121,31 +108,18 @@ async fn diff(
     Ok((headers, JSON, body.await?).into_response())
 }
 
-#[derive(Deserialize, IntoParams)]
-struct HistoryQuery {
-    /// The row's key, which may since have been removed: once for each of its columns
-    #[serde(default)]
-    #[param(required = false)]
-    key: Vec<String>,
-    /// The row's number, counted from 0
-    row: Option<u64>,
-}
-
 /// Show every change of one row
 #[utoipa::path(get, path = "/v1/datasets/{ref}/history", tag = "datasets",
-    params(Dataset, HistoryQuery),
+    params(Dataset, WhichRow),
     responses((status = 200, description = "The row's changes", body = [Object])))]
 async fn history(
     State(app): State<App>,
     Path(dataset): Path<Dataset>,
-    Query(query): Query<HistoryQuery>,
+    Query(which): Query<WhichRow>,
 ) -> Result<Response> {
-    if query.key.is_empty() == query.row.is_none() {
-        return Err(Problem::bad_request("give either key or row"));
-    }
+    let row = which.question()?;
     let events = app.run(Lane::Download, move |app| {
-        let state = app.repository.state(&dataset.reference)?;
-        query.row.map_or_else(|| state.history_of_key(&query.key), |row| state.history_of_row(row))
+        app.repository.state(&dataset.reference)?.history(&row, usize::MAX)
     });
     Ok(Json(events.await?).into_response())
 }

@@ -2,19 +2,18 @@
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use cullet_fragments::{Derivations, Did, Error, Expected, Question, Verified};
+use cullet_fragments::{Did, Expected, Verified};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::{Dataset, Table, reports, validators};
 use crate::app::App;
-use crate::extract::{Flag, Path, Query, Text, parse_cid};
+use crate::extract::{Flag, Path, Query, Text, WhichRow, parse_cid};
 use crate::gate::Access;
-use crate::problem::{Problem, Result};
+use crate::problem::Result;
 use crate::work::Lane;
 
 pub(super) fn add_to(table: &mut Table) {
@@ -49,48 +48,19 @@ async fn verify(
 ) -> Result<Json<Verified>> {
     let since = known.since.iter().map(|text| parse_cid(text)).collect::<Result<_>>()?;
     let expected = Expected { trust: known.trust.map(|did| did.0), since };
-    let check = app.run(Lane::Bulk, move |app| {
-        let (repository, reference) = (&app.repository, &dataset.reference);
-        #[cfg(feature = "sql")]
-        let engine = &app.sql;
-        #[cfg(not(feature = "sql"))]
-        let engine = &cullet_query::query_engine(repository);
-        let verified = match known.recursive.0 {
-            true => repository.verify_recursively(reference, &expected, &[&Derivations(engine)]),
-            false => repository.verify(reference, &expected),
-        };
-        match verified {
-            Err(error @ Error::Untrusted(_)) => Err(Problem::new(StatusCode::CONFLICT, error)),
-            verified => Ok(Json(verified?)),
-        }
-    });
-    check.await
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct Which {
-    /// A row's number, from 0.
-    row: Option<u64>,
-    /// A key, one value for each of its columns. If no row has it, the proof shows that.
-    #[serde(default)]
-    key: Vec<String>,
+    app.verify(dataset.reference, expected, known.recursive.0).await.map(Json)
 }
 
 /// Prove one row, or the absence of a key
-#[utoipa::path(get, path = "/v1/datasets/{ref}/proof", tag = "datasets", params(Dataset, Which),
+#[utoipa::path(get, path = "/v1/datasets/{ref}/proof", tag = "datasets", params(Dataset, WhichRow),
     responses((status = 200, description = "A file for `cullet verify --file`",
         content_type = "application/vnd.ipld.car")))]
 async fn proof(
     State(app): State<App>,
     Path(dataset): Path<Dataset>,
-    Query(which): Query<Which>,
+    Query(which): Query<WhichRow>,
 ) -> Result<Response> {
-    let question = match (which.row, which.key.is_empty()) {
-        (Some(row), true) => Question::Row(row),
-        (None, false) => Question::Key(which.key),
-        _ => return Err(Problem::bad_request("give either key or row")),
-    };
+    let question = which.question()?;
     let prove =
         app.run(Lane::Quick, move |app| app.repository.state(&dataset.reference)?.prove(&question));
     let proof = prove.await?;

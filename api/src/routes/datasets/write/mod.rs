@@ -6,7 +6,7 @@ use axum::http::header::{ETAG, LOCATION};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use cullet_fragments::rows::{Format, Input};
-use cullet_fragments::schema::Schema;
+use cullet_fragments::schema::{ColumnType, Schema};
 use cullet_fragments::{
     CreateOptions, Error, Meta, Repository, SnapshotOptions, WriteOptions, Written,
 };
@@ -107,11 +107,7 @@ struct CreateQuery {
 
 impl CreateQuery {
     fn into_options(self, write: WriteOptions) -> Result<CreateOptions> {
-        let typed = |text: &String| {
-            let unpaired = || Problem::bad_request("write a type as COLUMN=TYPE");
-            let (column, kind) = text.rsplit_once('=').ok_or_else(unpaired)?;
-            Ok((column.to_owned(), kind.parse().map_err(Problem::bad_request)?))
-        };
+        let typed = |text: &String| ColumnType::declared(text).map_err(Problem::bad_request);
         let schema = self.schema.map(|schema| Schema::parse(schema.as_ref()));
         let meta = self.meta.map(|meta| Meta::from_json(meta.as_ref()));
         Ok(CreateOptions {

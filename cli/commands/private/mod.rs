@@ -1,5 +1,7 @@
 //! Commands on private data: what a dataset commits to, and a vault holds.
 
+mod wording;
+
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -7,16 +9,15 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args, Subcommand};
 use cullet_fragments::WriteOptions;
-use cullet_fragments::private::{
-    Commitment, Disclosed, Erase, Holding, Listed, Recorded, Stray, Swept, Vault,
-};
+use cullet_fragments::private::{Erase, Holding, Swept, Vault};
 use cullet_fragments::rows::Format;
-use indicatif::DecimalBytes;
 
+use self::wording::{commitment_lines, describe, listed_lines, report_added, report_erased};
+pub use self::wording::{disclosed_lines, notice_strays};
 use super::files::{input, is_standard};
 use crate::Context;
 use crate::failure::{Failure, Result};
-use crate::print::{Lines, count, data, notice};
+use crate::print::{count, data, notice};
 use crate::read_flags::ReadFlags;
 
 #[derive(Args)]
@@ -51,6 +52,7 @@ pub struct Private {
 #[derive(Subcommand)]
 enum Action {
     /// Keep a file in the vault, and give a dataset a signed commitment to it
+    #[command(after_help = "Example: cullet private add trial patients.csv --label patients")]
     Add {
         #[command(flatten)]
         data: Data,
@@ -63,6 +65,7 @@ enum Action {
         read: ReadFlags,
     },
     /// Tell whether a file is the committed data; exits with 3 if it is not
+    #[command(after_help = "Example: cullet private check trial patients.xlsx --label patients")]
     Check {
         #[command(flatten)]
         data: Data,
@@ -72,11 +75,13 @@ enum Action {
         read: ReadFlags,
     },
     /// List a dataset's commitments, and what the vault has of each
+    #[command(after_help = "Example: cullet private list trial")]
     List {
         /// The dataset, or any REF
         name: String,
     },
     /// Read private data back: all that is not erased, or some rows
+    #[command(after_help = "Example: cullet private export trial --label patients -o patients.csv")]
     Export {
         #[command(flatten)]
         data: Data,
@@ -91,6 +96,9 @@ enum Action {
     },
     /// Write a file that proves one row to anyone, for `verify --file`
     #[command(group = ArgGroup::new("which").args(["row", "matching"]).required(true))]
+    #[command(
+        after_help = "Example: cullet private disclose trial --label patients --where id=P017 -o p017.disclosure"
+    )]
     Disclose {
         #[command(flatten)]
         data: Data,
@@ -102,6 +110,9 @@ enum Action {
     },
     /// Destroy rows and their salts for good, and publish a signed note of it
     #[command(group = ArgGroup::new("which").args(["row", "matching", "all"]).required(true))]
+    #[command(
+        after_help = "Example: cullet private erase trial --label patients --row 16 -m \"request 114\""
+    )]
     Erase {
         #[command(flatten)]
         data: Data,
@@ -118,6 +129,7 @@ enum Action {
         message: Option<String>,
     },
     /// List the vault's files that no dataset of this store commits to
+    #[command(after_help = "Example: cullet private sweep --destroy")]
     Sweep {
         /// Destroy them for good
         #[arg(long)]
@@ -186,66 +198,6 @@ fn write_private(
     fill(&mut BufWriter::new(file)).inspect_err(|_| drop(fs::remove_file(path)))
 }
 
-fn commitment_lines(lines: &mut Lines, commitment: &Commitment) -> io::Result<()> {
-    lines.field("label", &commitment.label)?;
-    lines.field("root", &commitment.root)?;
-    lines.field("fragment", commitment.fragment)?;
-    lines.field("bound to", commitment.version)?;
-    lines.field("signed by", format_args!("{} at {}", commitment.author, commitment.created))?;
-    commitment.message.iter().try_for_each(|message| lines.field("message", message))
-}
-
-fn listed_lines(lines: &mut Lines, Listed { commitment, holding }: &Listed) -> io::Result<()> {
-    commitment_lines(lines, commitment)?;
-    for erasure in &commitment.erasures {
-        let what = match erasure.rows.as_deref() {
-            None => "all".to_owned(),
-            Some([row]) => format!("row {row}"),
-            Some(rows) => count(rows.len() as u64, "row"),
-        };
-        let why = erasure.message.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-        lines.field("erased", format_args!("{what} at {}{why}", erasure.created))?;
-    }
-    match holding {
-        Holding::Held { format, rows: Some(rows) } => {
-            lines.field("vault", format_args!("holds it: {format}, {} added", count(*rows, "row")))
-        }
-        Holding::Held { .. } => lines.field("vault", "holds it: opaque bytes"),
-        Holding::Absent => lines.field("vault", "does not hold it"),
-        Holding::Damaged { fault } => lines.field("vault", fault),
-    }
-}
-
-/// What a disclosure proves, for people.
-pub fn disclosed_lines(lines: &mut Lines, disclosed: &Disclosed) -> io::Result<()> {
-    lines.field("row", disclosed.row.get())?;
-    lines.field(
-        "number",
-        format_args!("{} of {}", disclosed.number, count(disclosed.rows, "row")),
-    )?;
-    lines.field("label", &disclosed.label)?;
-    lines.field("dataset", disclosed.dataset)?;
-    lines.field("bound to", disclosed.version)?;
-    lines.field("fragment", disclosed.fragment)?;
-    lines.field("signed by", format_args!("{} at {}", disclosed.signer, disclosed.created))
-}
-
-fn describe(stray: &Stray) -> String {
-    let whose = stray.label.as_ref().zip(stray.dataset.as_ref());
-    let whose = whose.map_or("unreadable".to_owned(), |(it, of)| format!("{it:?} of {of:?}"));
-    format!("{} ({whose}, {})", stray.file, DecimalBytes(stray.bytes))
-}
-
-pub fn notice_strays(vault: &Vault, strays: &[Stray]) {
-    if !strays.is_empty() {
-        notice(format_args!(
-            "the vault {} holds {} that no dataset here commits to; see `cullet private sweep`",
-            vault.path().display(),
-            count(strays.len() as u64, "file")
-        ));
-    }
-}
-
 fn sweep(context: &Context, vault: &Vault, destroy: bool) -> Result<()> {
     vault.require_made()?;
     context.report(&vault.sweep(destroy)?, |lines, Swept { destroyed, strays }| {
@@ -255,27 +207,6 @@ fn sweep(context: &Context, vault: &Vault, destroy: bool) -> Result<()> {
             true => "every erasure is carried out, and no stray file is left",
             false => "--destroy destroys these for good; first be sure that no other store or archive needs them",
         })
-    })
-}
-
-fn report_added(context: &Context, vault: &Vault, added: &Recorded) -> Result<()> {
-    added.notices.iter().for_each(notice);
-    context.report(added, |lines, added| {
-        commitment_lines(lines, &added.commitment)?;
-        let what = added.private_rows.map_or("opaque bytes".to_owned(), |rows| count(rows, "row"));
-        let path = vault.path().display();
-        lines.field("vault", format_args!("{path} holds {what} and the only salts; back it up"))
-    })
-}
-
-fn report_erased(context: &Context, erased: &Recorded) -> Result<()> {
-    context.report(erased, |lines, erased| {
-        let Some(note) = erased.commitment.erasures.last().filter(|_| erased.committed) else {
-            return lines.line("that was already erased; nothing was committed");
-        };
-        let what = erased.private_rows.map_or("all".to_owned(), |rows| count(rows, "row"));
-        lines.field("erased", format_args!("{what} of {:?}", erased.commitment.label))?;
-        lines.field("note", note.fragment)
     })
 }
 
