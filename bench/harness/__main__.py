@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import install, report
 from harness.bench import Bench
-from harness.rows import ROWS, TOOLS
+from harness.rows import ONLY_BY_NAME, ROWS, TOOLS
 from harness.system import Failure, notice
 
 # A tenth of the rows must still hold the 1,000 that the largest update touches.
@@ -24,7 +24,7 @@ def parse_arguments() -> argparse.Namespace:
         "CULLET_BENCH_DIR (default: target/bench).",
     )
     add = parser.add_argument
-    add("ids", nargs="*", metavar="ROW", help=f"what to measure (default: all): {' '.join(ROWS)}")
+    add("ids", nargs="*", metavar="ROW", help=f"what to measure (default: most): {' '.join(ROWS)}")
     add("--rows", type=int, default=10_000_000, metavar="N", help="rows in the reference table")
     add("--repeat", type=int, default=3, metavar="N", help="timings to take each median from")
     add("--cullet", type=Path, metavar="PATH", help="use this cullet binary; do not build one")
@@ -54,7 +54,8 @@ def measure(bench: Bench, name: str) -> report.Result:
 
 def main() -> int:
     arguments = parse_arguments()
-    names = [name for name in ROWS if name in arguments.ids or not arguments.ids]
+    wanted = arguments.ids or ROWS.keys() - ONLY_BY_NAME
+    names = [name for name in ROWS if name in wanted]
     home = Path(os.environ.get("CULLET_BENCH_DIR") or install.PROJECT / "target/bench").resolve()
     home.mkdir(parents=True, exist_ok=True)
     tools = install.prepare(

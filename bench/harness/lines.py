@@ -1,6 +1,6 @@
 """One line of the report: a figure, what it is compared with, and whether it meets its target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from harness.bench import Figures
@@ -39,6 +39,8 @@ class Line:
     target: str = ""
     holds: bool | None = None
     """None on a line that has no target."""
+    series: dict[str, str] = field(default_factory=dict)
+    """The same work in several settings, which then get a column each."""
 
 
 def digits(value: float) -> str:

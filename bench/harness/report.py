@@ -26,6 +26,7 @@ class Result:
 def markdown(setting: Setting, results: list[Result]) -> str:
     """The numbered rows share a table; each named one has its own."""
     tables: dict[str, list[list[str]]] = {}
+    settings = {result.row: [*line.series] for result in results for line in result.lines}
     for result in results:
         table = tables.setdefault("targets" if result.row.startswith("P") else result.row, [])
         table += [[result.row, *_cells(line)] for line in result.lines]
@@ -39,7 +40,8 @@ def markdown(setting: Setting, results: list[Result]) -> str:
     ]
     for title, table in tables.items():
         text += ["", f"## {title.capitalize()}", ""]
-        for cells in [COLUMNS, ["---"] * len(COLUMNS), *table]:
+        columns = COLUMNS + settings.get(title, [])
+        for cells in [columns, ["---"] * len(columns), *table]:
             text.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
     return "\n".join(text)
 
@@ -57,4 +59,5 @@ def _cells(line: Line) -> list[str]:
         "" if line.ratio is None else f"{digits(line.ratio)}x {line.ratio_of}",
         line.target,
         VERDICTS[line.holds],
+        *line.series.values(),
     ]

@@ -12,7 +12,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::data::{Shape, Table};
-use crate::{Result, process};
+use crate::{Result, calls, process};
 
 const WARM_UP_READS: usize = 200;
 const TIMED_READS: usize = 1000;
@@ -48,6 +48,8 @@ pub enum Timing {
     ReadByNumber(Place),
     /// Reads random rows by their keys.
     ReadByKey(Place),
+    /// Makes each of the small calls of the library.
+    Calls(Place),
     /// Runs `--version`, `get --row` and a one-row `append` in turn.
     Commands {
         #[command(flatten)]
@@ -84,6 +86,7 @@ impl Timing {
                     Ok(state.find(&[key])?.ok_or("a key is missing")?.row)
                 })
             }
+            Self::Calls(place) => calls::time_each(&place.store, &place.dataset, table),
             Self::Commands { place, cullet } => commands(&place, table, &cullet),
             Self::Proofs { place, cullet, by } => proofs(&place, &cullet, &by),
         }
@@ -218,7 +221,7 @@ fn seconds(command: &mut Command) -> Result<f64> {
     Ok(process::time(command.stdout(Stdio::null()))?.seconds)
 }
 
-fn median(times: &mut [f64]) -> f64 {
+pub fn median(times: &mut [f64]) -> f64 {
     times.sort_by(f64::total_cmp);
     times[times.len() / 2]
 }

@@ -1,5 +1,6 @@
 //! The parts of the benchmark that must be native code. `bench/run` calls each as a subcommand.
 
+mod calls;
 mod data;
 mod library;
 mod process;

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 from harness.bench import Bench
 from harness.lines import Line
-from harness.rows import appends, bulk, changes, provenance, queries, reads, scale, server
+from harness.rows import appends, bulk, changes, huge, provenance, queries, reads, scale, server
+from harness.sweep import sweep
 
 ROWS: dict[str, Callable[[Bench], Iterator[Line]]] = {
     "P1": bulk.create,
@@ -31,7 +32,12 @@ ROWS: dict[str, Callable[[Bench], Iterator[Line]]] = {
     "indexes": queries.indexes,
     "shapes": scale.shapes,
     "growth": scale.growth,
+    "sweep": sweep,
+    "huge": huge.huge,
 }
+
+ONLY_BY_NAME = ["sweep", "huge"]
+"""Rows that a run of everything leaves out, for their time and disk space."""
 
 TOOLS = {
     "python": ["P1", "P3", "P4", "P5", "P6", "P7", "P8", "P9", "P10", "P15", "P16", "shapes"],
