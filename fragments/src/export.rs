@@ -85,6 +85,7 @@ impl State {
             return written.map_err(|error| self.with_row_at_fault(first, pieces, error));
         }
         let writer = RowWriter::new(self.layout(), format.unwrap_or(self.layout().format.into()))?;
+        let writer = writer.with_bytes_in_hex(self.cbor_columns()?.is_some());
         // The opening waits for the first rows, so that a read that fails at once prints nothing.
         let mut opening = Vec::new();
         writer.begin(&mut opening);

@@ -12,7 +12,7 @@ use crate::io::Io;
 use crate::report::{Description, Status};
 use crate::repository::Repository;
 use crate::rows::Layout;
-use crate::schema::Schema;
+use crate::schema::{CborColumns, Schema};
 use crate::table::View;
 
 /// One immutable state: a version and the fragments pending on it. Later writes do not move it.
@@ -64,6 +64,11 @@ impl State {
     /// What its rows conform to.
     pub fn schema(&self) -> Option<&Schema> {
         self.view.table.shape.schema.as_ref()
+    }
+
+    /// Its columns, if it is a CBOR table.
+    pub fn cbor_columns(&self) -> Result<Option<CborColumns>> {
+        CborColumns::of(self.layout(), self.schema()).map_err(Error::from)
     }
 
     /// About how many bytes [`export`](Self::export) writes in its own format.

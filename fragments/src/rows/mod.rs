@@ -5,7 +5,7 @@
 //! the canonical spellings.
 
 mod bulk;
-mod cbor;
+pub(crate) mod cbor;
 mod cells;
 mod chunks;
 mod csv;

@@ -12,6 +12,7 @@ pub struct RowWriter {
     format: Format,
     objects: Objects,
     flattener: Flattener,
+    spells_bytes: bool,
 }
 
 impl RowWriter {
@@ -32,7 +33,12 @@ impl RowWriter {
             return Err(ConvertError(message.to_owned()));
         }
         let (objects, flattener) = (Objects::new(&layout.columns), Flattener::default());
-        Ok(Self { layout: layout.clone(), format, objects, flattener })
+        Ok(Self { layout: layout.clone(), format, objects, flattener, spells_bytes: false })
+    }
+
+    /// For a CBOR table, whose schema says which values are binary, so that hex loses nothing.
+    pub(crate) fn with_bytes_in_hex(self, spells_bytes: bool) -> Self {
+        Self { spells_bytes, ..self }
     }
 
     /// Whether the output is the stored body, byte for byte.
@@ -67,7 +73,7 @@ impl RowWriter {
                 let mut value = Vec::new();
                 for (place, item) in cbor::items(rows).enumerate() {
                     value.clear();
-                    if let Some(lost) = cbor::json::write(item, &mut value) {
+                    if let Some(lost) = cbor::json::write(item, &mut value).filter(|_| !self.spells_bytes) {
                         // Workbooks and Parquet are made from CSV, which their user never sees.
                         let format = match self.format.stored_as() {
                             RowFormat::Csv => "a table",

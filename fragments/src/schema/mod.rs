@@ -3,6 +3,7 @@
 //! Values are judged and never cast or rewritten. A schema that only declares types is checked
 //! directly; any other goes through the `jsonschema` crate. `docs/schemas.md` gives the rules.
 
+mod cbor;
 mod columns;
 mod declared;
 mod edit;
@@ -20,6 +21,7 @@ mod violation;
 use std::fmt;
 use std::str::FromStr;
 
+pub use self::cbor::{CborColumns, CborRow, CborStrings, CborType, CborValue};
 pub use self::columns::Column;
 use self::columns::Stored;
 use self::declared::Declared;
@@ -170,8 +172,10 @@ impl Schema {
         }
         let tree = read(json.strip_prefix('\u{feff}').unwrap_or(json))?;
         let schema = Schema::from_tree(&tree)?;
-        keywords::require_some_keyword(&tree)?;
-        Full::new(&tree, &JSON_ROWS)?;
+        if CborColumns::declared_by(&tree)?.is_none() {
+            keywords::require_some_keyword(&tree)?;
+            Full::new(&tree, &JSON_ROWS)?;
+        }
         Ok(schema)
     }
 
@@ -230,6 +234,7 @@ enum Method {
     AcceptAll,
     Declared(Declared),
     Full(Box<Full>),
+    CborTable(CborColumns),
     /// Rows of this layout are judged as the JSON that shows them.
     AsJson(Layout, Box<Checker>),
     /// Rows that pass are then held to their storage types.
@@ -243,6 +248,12 @@ impl Checker {
             return Ok(Checker(Method::AcceptAll));
         }
         let tree = schema.tree()?;
+        if let Some(columns) = CborColumns::declared_by(&tree)? {
+            return match layout.format {
+                RowFormat::Cbor => Ok(Checker(Method::CborTable(columns))),
+                _ => Err(SchemaError::invalid("\"columns\" is only for CBOR rows")),
+            };
+        }
         match layout.format {
             RowFormat::Bytes => {
                 return Err(SchemaError::invalid("the dataset holds opaque bytes, not rows"));
@@ -271,6 +282,7 @@ impl Checker {
             Method::AcceptAll => Ok(()),
             Method::Declared(declared) => declared.check(row),
             Method::Full(full) => full.check(row),
+            Method::CborTable(columns) => columns.visit(row, drop).map(drop),
             Method::AndStored(checker, stored) => {
                 checker.check(row).and_then(|()| stored.check(row))
             }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use arrow_array::RecordBatch;
 use cullet_fragments::index::Spec;
 use cullet_fragments::rows::RowFormat;
+use cullet_fragments::schema::quoted;
 use cullet_fragments::{Error, Result};
 
 use super::no_such_column;
@@ -22,6 +23,13 @@ pub(super) fn named(types: &Types, names: &[String]) -> Result<Vec<SqlColumn>> {
 
 /// An index's settings.
 pub(super) fn encode(columns: &[SqlColumn]) -> Result<Vec<u8>> {
+    if let Some(column) = columns.iter().find(|it| matches!(it.kind, SqlType::Nested(_))) {
+        return Err(Error::Refused(format!(
+            "column {} is a {}, which no index holds; name other columns",
+            quoted(&column.name),
+            column.kind
+        )));
+    }
     serde_json::to_vec(columns).map_err(|error| Error::Output(error.into()))
 }
 

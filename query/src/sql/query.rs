@@ -223,7 +223,7 @@ impl Query {
 /// The answer to `DESCRIBE`, with the names that a schema gives types.
 fn described(table: &DescribeTable) -> Result<LogicalPlan, SqlError> {
     let row = |field: &arrow_schema::FieldRef| {
-        vec![lit(field.name()), lit(SqlType::of_field(field).to_string())]
+        vec![lit(field.name()), lit(SqlType::described(field).to_string())]
     };
     let mut rows: Vec<_> = table.schema.fields.iter().map(row).collect();
     // A list of values cannot be empty.

@@ -33,6 +33,7 @@ pub(super) fn plain(kind: &DataType) -> DataType {
         DataType::BinaryView | DataType::LargeBinary => DataType::Binary,
         DataType::Dictionary(_, values) => plain(values),
         DataType::List(item) => DataType::List(plain_field(item)),
+        DataType::Map(entries, is_sorted) => DataType::Map(plain_field(entries), *is_sorted),
         DataType::Struct(members) => DataType::Struct(members.iter().map(plain_field).collect()),
         other => other.clone(),
     }

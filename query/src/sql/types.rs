@@ -7,13 +7,13 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema as ArrowSchema, SchemaRef};
 use cullet_fragments::rows::Layout;
-use cullet_fragments::schema::{Column, ColumnType, Schema, SchemaError, Storage, TimeUnit};
+use cullet_fragments::schema::{CborColumns, CborType, Column, ColumnType, Schema, SchemaError, Storage, TimeUnit};
 use cullet_fragments::{Result, State};
 use datafusion_functions_json::json_field_metadata;
 use serde::{Deserialize, Serialize};
 
 use super::cancel::Cancel;
-use super::rows::Decoder;
+use super::rows::{Decoder, cbor};
 use super::statistics::{Origin, Statistics, Survey};
 use crate::parquet::types::{arrow_type, storage_type};
 
@@ -27,6 +27,8 @@ pub enum SqlType {
     Json,
     /// A machine type that holds every value exactly.
     Stored(Storage),
+    /// A list or a map of a CBOR table.
+    Nested(CborType),
 }
 
 impl SqlType {
@@ -35,7 +37,26 @@ impl SqlType {
         match self {
             SqlType::Text | SqlType::Json => DataType::Utf8View,
             SqlType::Stored(storage) => arrow_type(storage),
+            SqlType::Nested(kind) => cbor::arrow_type(*kind),
         }
+    }
+
+    fn of_cbor(kind: CborType) -> SqlType {
+        match kind {
+            CborType::Text => SqlType::Text,
+            CborType::Bytes => SqlType::Stored(Storage::Binary(None)),
+            CborType::U8 => SqlType::Stored(Storage::Uint(8)),
+            CborType::I32 => SqlType::Stored(Storage::Int(32)),
+            CborType::U64 => SqlType::Stored(Storage::Uint(64)),
+            CborType::BytesList | CborType::TextList | CborType::BytesMap => SqlType::Nested(kind),
+        }
+    }
+
+    /// What `DESCRIBE` calls a table's column.
+    pub(crate) fn described(field: &Field) -> SqlType {
+        let mut nested = [CborType::BytesList, CborType::TextList, CborType::BytesMap].into_iter();
+        let known = nested.find(|kind| cbor::arrow_type(*kind) == *field.data_type());
+        known.map_or_else(|| SqlType::of_field(field), SqlType::Nested)
     }
 
     /// What a column of a result is written as.
@@ -55,7 +76,7 @@ impl SqlType {
     /// The type that a schema would declare.
     pub(crate) fn declared(&self) -> ColumnType {
         match self {
-            SqlType::Text | SqlType::Json => ColumnType::String,
+            SqlType::Text | SqlType::Json | SqlType::Nested(_) => ColumnType::String,
             SqlType::Stored(storage) => storage.column_type(),
         }
     }
@@ -67,6 +88,7 @@ impl fmt::Display for SqlType {
             SqlType::Text => f.write_str("text"),
             SqlType::Json => f.write_str("json"),
             SqlType::Stored(storage) => storage.fmt(f),
+            SqlType::Nested(kind) => kind.fmt(f),
         }
     }
 }
@@ -104,6 +126,7 @@ pub struct Types {
     layout: Arc<Layout>,
     columns: Arc<[SqlColumn]>,
     schema: SchemaRef,
+    cbor: Option<CborColumns>,
 }
 
 impl Types {
@@ -114,7 +137,18 @@ impl Types {
             if *kind == SqlType::Json { field.with_metadata(json_field_metadata()) } else { field }
         };
         let schema = Arc::new(ArrowSchema::new(columns.iter().map(field).collect::<Vec<_>>()));
-        Types { layout: Arc::new(layout.clone()), columns: columns.into(), schema }
+        Types { layout: Arc::new(layout.clone()), columns: columns.into(), schema, cbor: None }
+    }
+
+    /// Those of a CBOR table, which its schema alone decides.
+    pub(crate) fn of_cbor(layout: &Layout, declared: CborColumns) -> Types {
+        let column = |(name, kind): (&str, _)| SqlColumn { name: name.to_owned(), kind: SqlType::of_cbor(kind) };
+        let types = Types::new(layout, declared.iter().map(column).collect());
+        Types { cbor: Some(declared), ..types }
+    }
+
+    pub(crate) fn cbor_columns(&self) -> Option<&CborColumns> {
+        self.cbor.as_ref()
     }
 
     /// The declared types, else those of every live row. It makes the statistics on first need.
@@ -169,7 +203,7 @@ pub fn declared_columns(schema: &ArrowSchema) -> Vec<Column> {
                 Some(Storage::Timestamp(TimeUnit::Millis, zone))
             }
             SqlType::Stored(storage) => Some(storage),
-            SqlType::Text | SqlType::Json => None,
+            SqlType::Text | SqlType::Json | SqlType::Nested(_) => None,
         };
         let is_wide = storage.is_none() && field.data_type().is_numeric();
         let kind = if is_wide { ColumnType::Number } else { kind.declared() };

@@ -5,24 +5,24 @@ pub(super) mod parse;
 
 use super::MAX_NESTING;
 
-pub(super) const UNSIGNED: u8 = 0;
-pub(super) const NEGATIVE: u8 = 1;
-pub(super) const BYTES: u8 = 2;
-pub(super) const TEXT: u8 = 3;
-pub(super) const ARRAY: u8 = 4;
-pub(super) const MAP: u8 = 5;
+pub(crate) const UNSIGNED: u8 = 0;
+pub(crate) const NEGATIVE: u8 = 1;
+pub(crate) const BYTES: u8 = 2;
+pub(crate) const TEXT: u8 = 3;
+pub(crate) const ARRAY: u8 = 4;
+pub(crate) const MAP: u8 = 5;
 pub(super) const TAG: u8 = 6;
 /// Floats, booleans, null and the like.
 pub(super) const SIMPLE: u8 = 7;
 
 pub(super) const FALSE: u8 = 0xf4;
 pub(super) const TRUE: u8 = 0xf5;
-pub(super) const NULL: u8 = 0xf6;
+pub(crate) const NULL: u8 = 0xf6;
 /// Ends an item of indefinite length.
 const BREAK: u8 = 0xff;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Problem {
+pub(crate) enum Problem {
     CutShort,
     Malformed,
     TooDeep,
@@ -32,7 +32,7 @@ pub(super) enum Problem {
 
 /// The start of an item: its major type, and a value or length unless that is indefinite.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Head {
+pub(crate) struct Head {
     pub major: u8,
     pub argument: Option<u64>,
 }
@@ -73,7 +73,7 @@ impl Head {
 
 /// Appends the shortest head.
 #[inline]
-pub(super) fn write_head(major: u8, argument: u64, out: &mut Vec<u8>) {
+pub(crate) fn write_head(major: u8, argument: u64, out: &mut Vec<u8>) {
     let (info, len) = match argument {
         0..24 => return out.push(major << 5 | argument as u8),
         24..0x100 => (24, 1),
@@ -93,13 +93,18 @@ fn insert_head(major: u8, argument: u64, at: usize, out: &mut Vec<u8>) {
     out[at..].rotate_right(len);
 }
 
-pub(super) fn write_text(text: &[u8], out: &mut Vec<u8>) {
-    write_head(TEXT, text.len() as u64, out);
-    out.extend_from_slice(text);
+#[inline]
+pub(crate) fn write_string(major: u8, content: &[u8], out: &mut Vec<u8>) {
+    write_head(major, content.len() as u64, out);
+    out.extend_from_slice(content);
+}
+
+pub(crate) fn write_text(text: &[u8], out: &mut Vec<u8>) {
+    write_string(TEXT, text, out);
 }
 
 #[inline]
-fn take<'b>(bytes: &mut &'b [u8], len: u64) -> Result<&'b [u8], Problem> {
+pub(crate) fn take<'b>(bytes: &mut &'b [u8], len: u64) -> Result<&'b [u8], Problem> {
     usize::try_from(len).ok().and_then(|len| bytes.split_off(..len)).ok_or(Problem::CutShort)
 }
 

@@ -61,7 +61,7 @@ impl<'a> Column<'a> {
         let (meaning, source) = match (SqlType::of_field(field), array.as_string_opt()) {
             (SqlType::Json, Some(texts)) => (Meaning::Json, Source::Texts(texts)),
             (_, Some(texts)) => (Meaning::Text, Source::Texts(texts)),
-            (SqlType::Json, None) => {
+            (SqlType::Json | SqlType::Nested(_), None) => {
                 (Meaning::Json, Source::Nested(make_encoder(field, array, &JSON_OPTIONS)?))
             }
             (SqlType::Stored(Storage::Duration(_)), None) if for_people => {

@@ -11,6 +11,7 @@ use arrow_schema::{ArrowError, Schema, SchemaRef};
 use cullet_fragments::schema::{ColumnType, Storage, Value, quoted};
 use cullet_fragments::{Error, Result};
 
+use super::cbor::CborDecoder;
 use super::{Cell, Cells, Plain, Splitter, tidied};
 use crate::parquet::write::arrays::Builder;
 use crate::sql::{SqlType, Types};
@@ -21,9 +22,13 @@ const INLINE_BYTES: usize = 12;
 /// Turns runs of canonical rows into a batch of some of their columns.
 pub struct Decoder {
     schema: SchemaRef,
-    splitter: Splitter,
-    columns: Vec<(SqlType, Column)>,
+    method: Method,
     rows: usize,
+}
+
+enum Method {
+    Cells(Box<Splitter>, Vec<(SqlType, Column)>),
+    Cbor(CborDecoder),
 }
 
 enum Column {
@@ -43,18 +48,24 @@ impl Decoder {
         let wanted = || projection.iter().map(|place| (*place, &types.columns()[*place]));
         let (all, names) = (types.schema(), wanted().map(|(at, it)| (at, it.name.as_str())));
         let fields: Vec<_> = projection.iter().map(|place| all.fields[*place].clone()).collect();
-        Decoder {
-            schema: Arc::new(Schema::new(fields)),
-            splitter: Splitter::of(types.layout(), names),
-            columns: wanted().map(|(_, it)| (it.kind.clone(), Column::new(&it.kind))).collect(),
-            rows: 0,
-        }
+        let method = match types.cbor_columns() {
+            Some(columns) => Method::Cbor(CborDecoder::new(columns, projection)),
+            None => Method::Cells(
+                Box::new(Splitter::of(types.layout(), names)),
+                wanted().map(|(_, it)| (it.kind.clone(), Column::new(&it.kind))).collect(),
+            ),
+        };
+        Decoder { schema: Arc::new(Schema::new(fields)), method, rows: 0 }
     }
 
     /// Adds whole canonical rows. A batch holds less than 4 GiB of them.
     pub fn push(&mut self, rows: &[u8]) -> Result<()> {
-        self.rows += self.splitter.split(rows, |slot, cells| {
-            let (kind, column) = &mut self.columns[slot];
+        let (splitter, columns) = match &mut self.method {
+            Method::Cells(splitter, columns) => (splitter, columns),
+            Method::Cbor(decoder) => return decoder.push(rows).map(|count| self.rows += count),
+        };
+        self.rows += splitter.split(rows, |slot, cells| {
+            let (kind, column) = &mut columns[slot];
             if column.extend(kind, cells)? {
                 return Ok(());
             }
@@ -76,10 +87,14 @@ impl Decoder {
     pub fn finish(&mut self) -> Result<RecordBatch> {
         let options =
             RecordBatchOptions::new().with_row_count(Some(std::mem::take(&mut self.rows)));
-        let columns = self.columns.iter_mut();
-        let arrays = columns.map(|(kind, it)| std::mem::replace(it, Column::new(kind)).finish());
+        let arrays = match &mut self.method {
+            Method::Cells(_, columns) => columns
+                .iter_mut()
+                .map(|(kind, it)| std::mem::replace(it, Column::new(kind)).finish())
+                .collect(),
+            Method::Cbor(decoder) => Ok(decoder.finish()),
+        };
         arrays
-            .collect::<Result<_, _>>()
             .and_then(|all| RecordBatch::try_new_with_options(self.schema.clone(), all, &options))
             .map_err(|error| Error::Refused(format!("the rows make no batch: {error}")))
     }
@@ -128,7 +143,7 @@ impl<T: Default + Copy> Values<T> {
 impl Column {
     fn new(kind: &SqlType) -> Column {
         match kind {
-            SqlType::Text | SqlType::Json => Column::Texts(Values::new(), Vec::new()),
+            SqlType::Text | SqlType::Json | SqlType::Nested(_) => Column::Texts(Values::new(), Vec::new()),
             SqlType::Stored(Storage::Int(64)) => Column::Integers(Values::new()),
             SqlType::Stored(Storage::Float64) => Column::Floats(Values::new()),
             SqlType::Stored(storage) => Column::Others(Builder::new(Some(storage))),

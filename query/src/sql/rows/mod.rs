@@ -1,5 +1,6 @@
 //! The one way from canonical rows to Arrow.
 
+pub(crate) mod cbor;
 mod cells;
 mod decode;
 mod numbers;

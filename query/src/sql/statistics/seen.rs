@@ -1,7 +1,7 @@
 //! What the values of a column have in common, and the type that follows from that.
 
 use cullet_fragments::Result;
-use cullet_fragments::schema::{Column, ColumnType, MAX_DECIMAL_DIGITS, Storage, TimeUnit};
+use cullet_fragments::schema::{CborValue, Column, ColumnType, MAX_DECIMAL_DIGITS, Storage, TimeUnit};
 
 use super::judge::Judge;
 use crate::sql::SqlType;
@@ -92,6 +92,17 @@ impl Seen {
         above.extend((above.len() < greatest.1.len()).then_some(char::MAX));
         seen.texts = (seen.fits == TEXT && above >= greatest.1).then(|| (cut(&least.1), above));
         Ok(seen)
+    }
+
+    /// Counts a value of a CBOR table. Its type is declared, so only bounds are worth keeping.
+    pub fn note(&mut self, value: CborValue<'_>) {
+        if let CborValue::Whole(whole) = value {
+            let (number, so_far) = (whole as f64, self.numbers);
+            let (least, greatest) = so_far.unwrap_or((number, number));
+            self.numbers = Some((least.min(number), greatest.max(number)));
+        }
+        self.values += u64::from(value != CborValue::Null);
+        self.fits = 0;
     }
 
     pub fn merge(&mut self, other: &Seen) {

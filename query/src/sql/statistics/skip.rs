@@ -79,7 +79,7 @@ impl Statistics {
         let (kind, seen) = self.seen(column)?;
         let storage = match kind {
             SqlType::Stored(storage) => storage,
-            SqlType::Json => return None,
+            SqlType::Json | SqlType::Nested(_) => return None,
             SqlType::Text => {
                 let texts = seen.map(|seen| Some(side.of(seen?.texts.as_ref()?).as_str()));
                 return Some(Arc::new(texts.collect::<StringViewArray>()));

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use bytes::Bytes;
 use cullet_fragments::index::Chunks;
 use cullet_fragments::rows::{Layout, RowFormat};
-use cullet_fragments::schema::{ColumnType, Schema};
+use cullet_fragments::schema::{CborColumns, ColumnType, Schema};
 use cullet_fragments::{Error, Result};
 
 use super::seen::{Seen, declared};
 use crate::sql::cancel::Cancel;
-use crate::sql::rows::{Splitter, require_few};
+use crate::sql::rows::{Splitter, cbor, require_few};
 use crate::sql::{SqlColumn, Types};
 
 /// A column as it is stored: the name of a member, and then the fields of [`Seen`].
@@ -84,6 +84,9 @@ impl Summary {
     }
 
     pub fn types(&self, layout: &Layout, schema: Option<&Schema>) -> Result<Types> {
+        if let Some(declared) = CborColumns::of(layout, schema)? {
+            return Ok(Types::of_cbor(layout, declared));
+        }
         let mut names = layout.columns.clone();
         if layout.format != RowFormat::Csv {
             names.extend(self.0.iter().map(|(name, _)| name.clone()));
@@ -107,6 +110,7 @@ pub(crate) struct Survey<'a> {
     splitter: Splitter,
     declared: HashMap<String, ColumnType>,
     columns: Vec<Seen>,
+    cbor: Option<CborColumns>,
 }
 
 impl<'a> Survey<'a> {
@@ -116,15 +120,25 @@ impl<'a> Survey<'a> {
             _ => schema.columns(&schema.properties()?),
         });
         let columns = columns.transpose()?.into_iter().flatten();
+        let cbor = CborColumns::of(layout, schema)?;
+        let width = cbor.as_ref().map_or(layout.columns.len(), |declared| declared.iter().len());
         Ok(Survey {
             layout,
             splitter: Splitter::of_all(layout),
             declared: columns.filter_map(|it| Some((it.name.clone(), declared(&it)?))).collect(),
-            columns: vec![Seen::default(); layout.columns.len()],
+            columns: vec![Seen::default(); width],
+            cbor,
         })
     }
 
     pub fn push(&mut self, rows: &[u8]) -> Result<()> {
+        if let Some(declared) = &self.cbor {
+            let counted = cbor::each_row(declared, rows, |values| {
+                self.columns.iter_mut().zip(values).for_each(|(seen, value)| seen.note(*value));
+                Ok(())
+            });
+            return counted.map(drop);
+        }
         let counted = self.splitter.split(rows, |place, cells| {
             let name = self.layout.columns.get(place).map_or(cells.name, String::as_str);
             self.columns.resize(self.columns.len().max(place + 1), Seen::default());
@@ -135,7 +149,9 @@ impl<'a> Survey<'a> {
     }
 
     pub fn finish(self) -> Summary {
-        let names = self.splitter.names().iter().cloned().chain(std::iter::repeat(String::new()));
+        let declared = self.cbor.iter().flat_map(CborColumns::iter).map(|(name, _)| name);
+        let names = declared.chain(self.splitter.names().iter().map(String::as_str));
+        let names = names.chain(std::iter::repeat("")).map(str::to_owned);
         Summary(names.zip(self.columns).collect())
     }
 }
