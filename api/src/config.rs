@@ -102,7 +102,7 @@ pub struct Limits {
     pub downloads: usize,
     /// Large writes and verifications under way. Each uses every core.
     pub bulk_jobs: usize,
-    /// Open change feeds.
+    /// Open change feeds, and queries of feeds over Flight SQL.
     pub feeds: usize,
     /// SQL queries under way. They share the cores.
     pub queries: usize,
@@ -110,6 +110,8 @@ pub struct Limits {
     pub sql_bytes: u64,
     /// How long one may take, with the sending of its result.
     pub sql_time: Duration,
+    /// How long a query of a feed may stay open.
+    pub feed_time: Duration,
     /// The largest request body, in bytes.
     pub upload_bytes: u64,
     /// The size of the cache of checked blocks, in bytes.
@@ -133,6 +135,7 @@ impl Default for Limits {
             queries: 16,
             sql_bytes: 1 << 30,
             sql_time: Duration::from_secs(60),
+            feed_time: Duration::from_secs(24 * 3600),
             upload_bytes: 16 << 30,
             cache_bytes: 384 << 20,
             patience: Duration::from_secs(30),
@@ -146,7 +149,8 @@ impl Default for Limits {
 impl Limits {
     pub(crate) fn of_sql(&self) -> cullet_query::sql::Limits {
         let memory = self.sql_bytes.try_into().unwrap_or(usize::MAX);
-        cullet_query::sql::Limits { memory, time: Some(self.sql_time), ..Default::default() }
+        let (time, feed_time) = (Some(self.sql_time), Some(self.feed_time));
+        cullet_query::sql::Limits { memory, time, feed_time, ..Default::default() }
     }
 }
 

@@ -57,13 +57,17 @@ async fn answer(app: App, mut service: Service, request: Request) -> Result<Resp
     let (head, body) = request.into_parts();
     let body = upload::chunks(&app, Request::from_parts(head.clone(), body), MAX_REQUEST_BYTES)?;
     let body = body.try_collect::<Vec<Bytes>>().await?.concat();
-    let place = app.lanes.enter(Lane::Sql).await?;
+    let mut place = app.lanes.enter(Lane::Sql).await?;
     let response: Result<_, Infallible> =
         service.call(Request::from_parts(head, Body::from(body))).await;
     let Ok(response) = response;
     let (head, mut body) = response.into_parts();
     if body.is_end_stream() {
         return Ok(Response::from_parts(head, Body::empty()));
+    }
+    let is_feed = head.extensions.get::<flight::Feed>().is_some();
+    if is_feed {
+        place = app.lanes.enter(Lane::Feed).await?;
     }
     // A client that stops reading is never polled again, so only a task can take its place back.
     let (frames, received) = mpsc::channel(FRAMES_IN_FLIGHT);
@@ -80,6 +84,7 @@ async fn answer(app: App, mut service: Service, request: Request) -> Result<Resp
         tokio::select! {
             () = pass_on => {}
             () = frames.closed() => {}
+            () = app.stopped(), if is_feed => {}
         }
     });
     Ok(Response::from_parts(head, Body::new(Frames(received))))

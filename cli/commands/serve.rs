@@ -64,6 +64,9 @@ pub struct Serve {
     /// The longest that a SQL query may take, with the sending of its result
     #[arg(long, value_name = "TIME", default_value_t = Limits::default().sql_time.into())]
     sql_time: humantime::Duration,
+    /// The longest that a SQL query of a _feed table may stay open
+    #[arg(long, value_name = "TIME", default_value_t = Limits::default().feed_time.into())]
+    feed_time: humantime::Duration,
     /// off, error, warn, info, or debug for a line per request
     #[arg(long, value_name = "LEVEL", env = "CULLET_LOG", default_value = "info")]
     log: LevelFilter,
@@ -107,6 +110,7 @@ impl Serve {
                 cache_bytes: self.cache.0,
                 sql_bytes: self.sql_memory.0,
                 sql_time: self.sql_time.into(),
+                feed_time: self.feed_time.into(),
                 ..Limits::default()
             },
         };

@@ -75,7 +75,8 @@ impl Sql {
             _ => self.query,
         };
 
-        let mut limits = Limits { time: self.time.map(Into::into), ..Limits::default() };
+        let time = self.time.map(Into::into);
+        let mut limits = Limits { time, feed_time: time, ..Limits::default() };
         limits.memory =
             self.memory.and_then(|size| size.0.try_into().ok()).unwrap_or(limits.memory);
         let engine = Engine::new(context.open()?, limits);

@@ -39,7 +39,8 @@ async fn post_sql(
 async fn answer(app: App, format: Option<String>, request: Request) -> Result<Response> {
     use axum::http::header::{CONTENT_TYPE, VARY};
     use axum::response::IntoResponse;
-    use cullet_query::sql::{MAX_QUERY_BYTES, Options, Output};
+    use cullet_query::sql::{MAX_QUERY_BYTES, Options, Output, ResultWriter};
+    use futures_util::TryStreamExt;
 
     use crate::download::download;
     use crate::extract::accepted;
@@ -56,7 +57,21 @@ async fn answer(app: App, format: Option<String>, request: Request) -> Result<Re
         let sql = String::from_utf8(upload.into_bytes()?)
             .map_err(|_| Problem::bad_request("the query is not UTF-8 text"))?;
         let query = client.awaits(app.sql.plan(&sql, &Options::default()))?;
-        client.awaits(query.write(format, out)).map(drop)
+        let mut writer = ResultWriter::new(query.schema(), format, out)?;
+        let (has_feed, mut batches) = (query.has_feed(), client.awaits(query.run())?);
+        let mut next = async || {
+            tokio::select! {
+                batch = batches.try_next() => batch.map_err(Problem::from),
+                () = app.stopped(), if has_feed => Err(Problem::busy()),
+            }
+        };
+        while let Some(batch) = client.awaits(next())? {
+            writer.write(&batch)?;
+            if has_feed {
+                writer.flush()?.send_now();
+            }
+        }
+        Ok::<_, Problem>(writer.finish().map(drop)?)
     });
     Ok(([(CONTENT_TYPE, format.content_type()), (VARY, "accept")], body.await?).into_response())
 }

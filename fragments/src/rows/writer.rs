@@ -73,7 +73,9 @@ impl RowWriter {
                 let mut value = Vec::new();
                 for (place, item) in cbor::items(rows).enumerate() {
                     value.clear();
-                    if let Some(lost) = cbor::json::write(item, &mut value).filter(|_| !self.spells_bytes) {
+                    if let Some(lost) =
+                        cbor::json::write(item, &mut value).filter(|_| !self.spells_bytes)
+                    {
                         // Workbooks and Parquet are made from CSV, which their user never sees.
                         let format = match self.format.stored_as() {
                             RowFormat::Csv => "a table",

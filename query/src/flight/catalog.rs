@@ -1,5 +1,6 @@
 //! What drivers ask before they query: tables, keys, types and what the server can do.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -15,7 +16,7 @@ use arrow_flight::sql::{
 use arrow_schema::{DataType, Field, Schema};
 
 use super::blocking;
-use crate::sql::{CATALOG, Engine, SCHEMA, SqlError};
+use crate::sql::{CATALOG, Engine, SCHEMA, SqlError, ceramic};
 
 const TABLE: &str = "TABLE";
 
@@ -27,12 +28,14 @@ pub(super) async fn answer(
     let batch = match command {
         Command::CommandGetCatalogs(command) => {
             let mut builder = command.into_builder();
-            builder.append(CATALOG);
+            places(engine).await?.into_iter().for_each(|(catalog, _)| builder.append(catalog));
             builder.build()
         }
         Command::CommandGetDbSchemas(command) => {
             let mut builder = command.into_builder();
-            builder.append(CATALOG, SCHEMA);
+            for (catalog, schema) in places(engine).await? {
+                builder.append(catalog, schema);
+            }
             builder.build()
         }
         Command::CommandGetTableTypes(command) => {
@@ -60,12 +63,27 @@ fn unbuilt(error: arrow_flight::error::FlightError) -> SqlError {
     SqlError::Query(error.to_string())
 }
 
+/// The catalog and the schema under which a table is listed. Queries find it under either.
+fn place(table: &str) -> (&'static str, &'static str) {
+    if ceramic::is_table(table) { (ceramic::CATALOG, ceramic::SCHEMA) } else { (CATALOG, SCHEMA) }
+}
+
+async fn table_names(engine: &Engine) -> Result<Vec<String>, SqlError> {
+    let lister = engine.clone();
+    blocking(move || lister.tables()).await
+}
+
+async fn places(engine: &Engine) -> Result<BTreeSet<(&'static str, &'static str)>, SqlError> {
+    let tables = table_names(engine).await?;
+    Ok(tables.iter().map(|table| place(table)).chain([(CATALOG, SCHEMA)]).collect())
+}
+
 async fn tables(engine: &Engine, command: CommandGetTables) -> Result<RecordBatch, SqlError> {
     // A schema can cost a scan, so the names are filtered first.
     let mut names = CommandGetTables { include_schema: false, ..command.clone() }.into_builder();
-    let lister = engine.clone();
-    for name in blocking(move || lister.tables()).await? {
-        names.append(CATALOG, SCHEMA, name, TABLE, &Schema::empty()).map_err(unbuilt)?;
+    for name in table_names(engine).await? {
+        let (catalog, schema) = place(&name);
+        names.append(catalog, schema, name, TABLE, &Schema::empty()).map_err(unbuilt)?;
     }
     let names = names.build().map_err(unbuilt)?;
     if !command.include_schema {
@@ -73,8 +91,8 @@ async fn tables(engine: &Engine, command: CommandGetTables) -> Result<RecordBatc
     }
     let mut described = GetTablesBuilder::from(command);
     for name in names["table_name"].as_string::<i32>().iter().flatten() {
-        let schema = engine.table_schema(name).await?;
-        described.append(CATALOG, SCHEMA, name, TABLE, &schema).map_err(unbuilt)?;
+        let ((catalog, schema), columns) = (place(name), engine.table_schema(name).await?);
+        described.append(catalog, schema, name, TABLE, &columns).map_err(unbuilt)?;
     }
     described.build().map_err(unbuilt)
 }

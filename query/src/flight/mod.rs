@@ -14,6 +14,10 @@ use crate::sql::{Engine, SqlError};
 /// The most bytes in the request of one call: a query, and the values of its parameters.
 pub const MAX_REQUEST_BYTES: u64 = 2 << 20;
 
+/// Among the extensions of a response: it is that of a feed, and so spends its time waiting.
+#[derive(Clone, Copy)]
+pub struct Feed;
+
 /// Answers gRPC requests.
 pub type Service = FlightServiceServer<FlightSql>;
 

@@ -16,8 +16,8 @@ use futures_util::{Stream, StreamExt, TryStreamExt};
 use prost::Message;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::catalog;
 use super::statement::Statement;
+use super::{Feed, catalog};
 use crate::sql::{Engine, SqlError};
 
 type Answer<T> = Result<Response<T>, Status>;
@@ -150,7 +150,12 @@ with_catalog_calls! {
         ) -> Answer<Flow<FlightData>> {
             let statement = Statement::from_handle(ticket.statement_handle).map_err(self.explain)?;
             let query = statement.plan(&self.engine).await.map_err(self.explain)?;
-            self.flow(query.schema(), query.run().await.map_err(self.explain)?)
+            let has_feed = query.has_feed();
+            let mut answer = self.flow(query.schema(), query.run().await.map_err(self.explain)?)?;
+            if has_feed {
+                answer.extensions_mut().insert(Feed);
+            }
+            Ok(answer)
         }
 
         async fn do_action_create_prepared_statement(

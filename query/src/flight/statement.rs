@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use arrow_array::ArrayRef;
 use arrow_flight::FlightData;
 use arrow_flight::utils::flight_data_to_batches;
+use arrow_schema::FieldRef;
 use bytes::Bytes;
 use datafusion::arrow::ipc::root_as_message;
 use datafusion::common::ScalarValue;
@@ -42,7 +44,8 @@ impl Statement {
         self.encode_to_vec().into()
     }
 
-    pub fn parameters(&self) -> Result<Vec<ScalarValue>, SqlError> {
+    /// The name and the value of each column that the client sent.
+    pub fn parameters(&self) -> Result<Vec<(String, ScalarValue)>, SqlError> {
         // A compressed message could claim any size for itself.
         let is_compressed = |data: &FlightData| {
             let batch = root_as_message(&data.data_header).ok()?.header_as_record_batch()?;
@@ -57,13 +60,15 @@ impl Statement {
             .ok_or_else(|| refused("the parameters are not valid Arrow"))?
             .map_err(|error| refused(format_args!("the parameters cannot be read: {error}")))?;
         batches.retain(|batch| batch.num_rows() > 0 && batch.num_columns() > 0);
-        let value = |column: &arrow_array::ArrayRef| match column.data_type() {
+        let value = |(field, column): (&FieldRef, &ArrayRef)| match column.data_type() {
             nested if nested.is_nested() => Err(refused("a parameter must be a single value")),
-            _ => Ok(ScalarValue::try_from_array(column, 0)?),
+            _ => Ok((field.name().clone(), ScalarValue::try_from_array(column, 0)?)),
         };
         match &batches[..] {
             [] => Ok(Vec::new()),
-            [batch] if batch.num_rows() == 1 => batch.columns().iter().map(value).collect(),
+            [batch] if batch.num_rows() == 1 => {
+                batch.schema_ref().fields.iter().zip(batch.columns()).map(value).collect()
+            }
             _ => Err(refused("a query takes one row of parameters; run it once for each")),
         }
     }
@@ -74,8 +79,15 @@ impl Statement {
             let open = |(name, state): (String, String)| Ok((name, repository.state(&state)?));
             states.into_iter().map(open).collect::<Result<Bindings, SqlError>>()
         });
-        let (bindings, parameters) = (bindings.await?, self.parameters()?);
-        engine.plan(&self.sql, &Options { bindings, parameters, ..Options::default() }).await
+        let mut options = Options { bindings: bindings.await?, ..Options::default() };
+        // Some clients name each value as its parameter, and send them in any order.
+        match self.parameters()? {
+            named if named.iter().all(|(name, _)| name.starts_with('$')) => {
+                options.named_parameters.extend(named);
+            }
+            others => options.parameters.extend(others.into_iter().map(|(_, value)| value)),
+        }
+        engine.plan(&self.sql, &options).await
     }
 
     /// Ties it to the states that `query` was planned on, since a later row can widen a type.

@@ -21,7 +21,7 @@ use cullet_fragments::{Error, Result};
 use datafusion::catalog::Session;
 use datafusion::logical_expr::Expr;
 
-pub(crate) use self::column::{AggregateCodes, conformed};
+pub(crate) use self::column::{AggregateCodes, conformed, misfit};
 pub(crate) use self::sorted::top::{PushDownTop, Top};
 pub use self::text::{Hits, SearchOptions, search};
 use crate::sql::scan::Source;

@@ -8,6 +8,7 @@ use cullet_fragments::{Error, Repository, Result, State};
 use datafusion::catalog::TableProvider;
 
 use super::cancel::Cancel;
+use super::ceramic::{self, Latest, Virtual};
 use super::names::Spellings;
 use super::statistics::Origin;
 use super::table::Table;
@@ -22,6 +23,8 @@ pub(crate) struct Catalog {
     needs_types: bool,
     cancel: Cancel,
     pub inputs: Bindings,
+    /// Whether one of the tables is a feed, which never ends.
+    pub has_feed: bool,
 }
 
 impl Catalog {
@@ -31,18 +34,43 @@ impl Catalog {
         needs_types: bool,
         cancel: Cancel,
     ) -> Self {
-        Catalog { repository, options, needs_types, cancel, inputs: Bindings::new() }
+        Catalog {
+            repository,
+            options,
+            needs_types,
+            cancel,
+            inputs: Bindings::new(),
+            has_feed: false,
+        }
     }
 
     /// The table that a query calls `name`. It blocks, and may make the statistics.
     pub fn open(&mut self, name: &str) -> Result<Arc<dyn TableProvider>> {
         let state = match self.state(name) {
             Err(missing @ (Error::NotFound(_) | Error::Refused(_))) => {
-                return self.view(name)?.ok_or(missing);
+                return match Virtual::named(name) {
+                    Some(table) => self.of_ceramic(name, table),
+                    None => self.view(name)?.ok_or(missing),
+                };
             }
             state => state?,
         };
+        if ceramic::shows_latest(name) && state.cbor_columns()?.is_some() {
+            return Ok(Arc::new(Latest::new(self.table(name, state, true)?)?));
+        }
         Ok(Arc::new(self.table(name, state, self.needs_types)?))
+    }
+
+    fn of_ceramic(&mut self, name: &str, table: Virtual) -> Result<Arc<dyn TableProvider>> {
+        self.has_feed |= matches!(table, Virtual::Feed { .. });
+        if self.has_feed && self.options.deterministic {
+            let name = quoted(name);
+            return Err(Error::Refused(format!("{name} never ends; leave out its \"_feed\"")));
+        }
+        table.open(self.repository.clone(), |name| {
+            let state = self.state(name)?;
+            self.table(name, state, true)
+        })
     }
 
     /// The view that `name` is, as `REF.VIEW`. Both may have dots of their own.

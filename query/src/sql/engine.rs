@@ -17,7 +17,7 @@ use tokio::runtime::{Builder, Runtime};
 use super::cancel::Cancel;
 use super::limits::Deadline;
 use super::table::BATCH_BYTES;
-use super::{Limits, Output, Query, SqlError};
+use super::{Limits, Output, Query, SqlError, ceramic};
 
 /// Plans are walked by recursion, and a long query is a deep one. Pages are taken only if used.
 const STACK_BYTES: usize = 256 << 20;
@@ -39,6 +39,8 @@ pub struct Options {
     pub without_indexes: bool,
     /// The values of `$1`, `$2` and so on, or of each `?` in turn.
     pub parameters: Vec<ScalarValue>,
+    /// Or else the values of parameters such as `$model`, by their names with the `$`.
+    pub named_parameters: BTreeMap<String, ScalarValue>,
 }
 
 /// Runs queries on the datasets of one store. Clones share its threads and its memory pool.
@@ -95,16 +97,23 @@ impl Engine {
         deadline.bound(self.spawn(planning)?).await??
     }
 
-    /// The names of the datasets that have rows.
+    /// The names of the datasets that have rows, and of the tables that are made from them.
     pub fn tables(&self) -> Result<Vec<String>, SqlError> {
         let mut tables = Vec::new();
         for name in self.repository().names()? {
             match self.repository().state(&name) {
-                Ok(state) if state.layout().format != RowFormat::Bytes => tables.push(name),
+                Ok(state) if state.layout().format != RowFormat::Bytes => {
+                    tables.extend(
+                        state.cbor_columns()?.iter().flat_map(|_| ceramic::made_from(&name)),
+                    );
+                    tables.push(name);
+                }
                 Ok(_) | Err(Error::NotFound(_)) => {}
                 Err(error) => return Err(error.into()),
             }
         }
+        tables.sort_unstable();
+        tables.dedup();
         Ok(tables)
     }
 
@@ -139,7 +148,7 @@ impl Engine {
         let start = || {
             let mut builder = Builder::new_multi_thread();
             builder.worker_threads(self.0.limits.threads).thread_stack_size(STACK_BYTES);
-            builder.thread_name("cullet-sql").build()
+            builder.thread_name("cullet-sql").enable_time().build()
         };
         Ok(self.0.runtime.get_or_init(start).as_ref().map_err(unstarted)?)
     }

@@ -21,6 +21,8 @@ pub struct Limits {
     pub memory: usize,
     /// How long a query may take, from its planning to its last row.
     pub time: Option<Duration>,
+    /// The same for a query of a feed, which ends only by this or by its `LIMIT`.
+    pub feed_time: Option<Duration>,
     /// The threads that all queries share.
     pub threads: usize,
 }
@@ -29,7 +31,7 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Limits {
         let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
-        Limits { memory: machine_memory() / 2, time: None, threads }
+        Limits { memory: machine_memory() / 2, time: None, feed_time: None, threads }
     }
 }
 

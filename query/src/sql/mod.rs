@@ -19,6 +19,7 @@
 pub(crate) mod cancel;
 mod casts;
 pub(crate) mod catalog;
+pub(crate) mod ceramic;
 mod compare;
 mod engine;
 pub(crate) mod error;

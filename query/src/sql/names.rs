@@ -12,6 +12,8 @@ use datafusion::sql::sqlparser::ast::{
     VisitMut, VisitorMut, WildcardAdditionalOptions,
 };
 
+use super::ceramic;
+
 /// Where drivers, which name a table in three parts, are told that the datasets are.
 pub(crate) const CATALOG: &str = "cullet";
 pub(crate) const SCHEMA: &str = "public";
@@ -181,7 +183,10 @@ impl Names {
     fn respell_table(&self, name: &mut ObjectName) -> String {
         parts(name).for_each(|part| self.parts.respell(part));
         let whole = match &parts(name).map(|part| part.value.as_str()).collect::<Vec<_>>()[..] {
-            [CATALOG, SCHEMA, table] => (*table).to_owned(),
+            [CATALOG, SCHEMA, table] | [ceramic::CATALOG, ceramic::SCHEMA, table] => {
+                (*table).to_owned()
+            }
+            [ceramic::SCHEMA, table] if ceramic::is_table(table) => (*table).to_owned(),
             all => all.join("."),
         };
         *name = vec![Ident::with_quote('"', &whole)].into();

@@ -1,13 +1,15 @@
 //! A query from its text to its batches.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use cullet_fragments::schema::quoted;
 use datafusion::catalog::TableProvider;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{TableReference, config::ConfigNonZeroUsize};
+use datafusion::common::{ScalarValue, TableReference, config::ConfigNonZeroUsize};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{DescribeTable, LogicalPlan, LogicalPlanBuilder, col, lit};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
@@ -43,6 +45,7 @@ pub struct Query {
     schema: SchemaRef,
     inputs: Bindings,
     is_deterministic: bool,
+    has_feed: bool,
     deadline: Deadline,
 }
 
@@ -65,6 +68,7 @@ impl Query {
         }
 
         let values = std::mem::take(&mut options.parameters);
+        let named = std::mem::take(&mut options.named_parameters);
         statement::require_places(statement::reading(&mut parsed)?, values.len())?;
         let mut references = session.resolve_table_references(&parsed)?;
         references.retain(|reference| !names.functions.contains(reference.table()));
@@ -73,9 +77,9 @@ impl Query {
         let opening = SpawnedTask::spawn_blocking(move || {
             let open = |name: TableReference| catalog.open(name.table()).map(|table| (name, table));
             let tables: Result<Tables, _> = references.into_iter().map(open).collect();
-            tables.map(|tables| (tables, catalog.inputs))
+            tables.map(|tables| (tables, catalog.inputs, catalog.has_feed))
         });
-        let (tables, inputs) = opening.await??;
+        let (tables, inputs, has_feed) = opening.await??;
         for (name, table) in tables {
             names.add_columns(
                 name.table(),
@@ -89,6 +93,7 @@ impl Query {
         let logical = match casts::plan(&mut session, parsed).await? {
             LogicalPlan::DescribeTable(table) => described(&table)?,
             unbound if !values.is_empty() => unbound.with_param_values(values)?,
+            unbound if !named.is_empty() => with_named_values(unbound, named)?,
             other => other,
         };
         let only_queries = SQLOptions::new()
@@ -106,7 +111,8 @@ impl Query {
         let is_explained = matches!(logical, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_));
         let titles = if is_explained { Titles::default() } else { titles };
         let schema = result::schema(typed.schema().fields(), &titles);
-        Ok(Query { engine, session, logical, schema, inputs, is_deterministic, deadline })
+        let deadline = if has_feed { Deadline::after(engine.limits().feed_time) } else { deadline };
+        Ok(Query { engine, session, logical, schema, inputs, is_deterministic, has_feed, deadline })
     }
 
     /// The columns of its result. Their names are distinct, and none is a view or a dictionary.
@@ -117,6 +123,12 @@ impl Query {
     /// Every state that it reads, by its REF.
     pub fn inputs(&self) -> &Bindings {
         &self.inputs
+    }
+
+    /// Whether it reads a feed, so that its rows come as they are written and should be passed on
+    /// at once.
+    pub fn has_feed(&self) -> bool {
+        self.has_feed
     }
 
     /// The parameters that it was given no values for, with the types that their places imply.
@@ -151,9 +163,12 @@ impl Query {
         out: &mut (dyn Write + Send),
     ) -> Result<u64, SqlError> {
         let mut writer = ResultWriter::new(self.schema(), format, out)?;
-        let (mut batches, mut rows) = (self.run().await?, 0);
+        let (has_feed, mut batches, mut rows) = (self.has_feed, self.run().await?, 0);
         while let Some(batch) = batches.try_next().await? {
             writer.write(&batch)?;
+            if has_feed {
+                writer.flush()?;
+            }
             rows += batch.num_rows() as u64;
         }
         writer.finish().map(|_| rows)
@@ -165,7 +180,7 @@ impl Query {
         out: mpsc::Sender<RecordBatch>,
     ) -> Result<(), SqlError> {
         let plan = self.session.optimize(&self.logical)?;
-        let is_one_stream = self.is_deterministic || order::shows(&plan);
+        let is_one_stream = self.is_deterministic || self.has_feed || order::shows(&plan);
         let mut streams = if is_one_stream { 1 } else { self.engine.limits().threads };
         let (mut next, mut batches) = loop {
             let physical = self.physical(plan.clone(), streams, &cancel).await?;
@@ -203,6 +218,9 @@ impl Query {
         if self.is_deterministic {
             // A sort would else choose its method by the size of its buffers.
             config.sort_in_place_threshold_bytes = usize::MAX;
+        } else if self.has_feed {
+            // A filter or a join holds its rows back until it has this many. It cuts no batch.
+            config.batch_size = ConfigNonZeroUsize::try_new(1)?;
         } else {
             let fitting = BATCH_BYTES.min(memory / threads / 16) / row_bytes.max(LEAST_ROW_BYTES);
             config.batch_size =
@@ -218,6 +236,18 @@ impl Query {
         }
         Ok(cancel::after_joins(physical)?)
     }
+}
+
+fn with_named_values(
+    plan: LogicalPlan,
+    values: BTreeMap<String, ScalarValue>,
+) -> Result<LogicalPlan, SqlError> {
+    let known = plan.get_parameter_names()?;
+    let bare = |(name, value): (String, _)| match name.strip_prefix('$') {
+        Some(bare) if known.contains(&name) => Ok((bare.to_owned(), value)),
+        _ => Err(SqlError::Query(format!("the query has no parameter {}", quoted(&name)))),
+    };
+    Ok(plan.with_param_values(values.into_iter().map(bare).collect::<Result<Vec<_>, _>>()?)?)
 }
 
 /// The answer to `DESCRIBE`, with the names that a schema gives types.

@@ -28,6 +28,7 @@ pub(crate) fn new(environment: Arc<RuntimeEnv>) -> Result<SessionState> {
     aggregates.push(checked_sum());
     let mut scalars = Defaults::default_scalar_functions();
     scalars.extend(super::rounding::functions());
+    scalars.extend(super::ceramic::functions());
     let mut analyses = Analyzer::new().rules;
     // The last of them gives the operands one type.
     analyses.insert(analyses.len() - 1, Arc::new(CompareExactly));

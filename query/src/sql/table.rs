@@ -76,11 +76,36 @@ impl Table {
         Ok((kept, note))
     }
 
+    /// What reads `sources`. In `EXPLAIN`, `note` follows the dataset's name.
+    pub fn scan_of(
+        &self,
+        schema: SchemaRef,
+        sources: Vec<Arc<dyn Source>>,
+        note: &str,
+    ) -> ScanExec {
+        let note = format!("{}{note}", self.state.name().unwrap_or("a state"));
+        let mut scan = ScanExec::new(schema, sources, note);
+        scan.is_counted = self.uses_indexes;
+        scan.has_even_batches = self.has_even_batches;
+        scan
+    }
+
     /// What reads these columns from the rows of `stretch`.
     pub fn rows_of(&self, stretch: Stretch, projection: &Arc<[usize]>) -> Arc<dyn Source> {
         let (types, projection) = (self.types.clone(), projection.clone());
         Arc::new(Rows { stretch, types, projection })
     }
+}
+
+/// The places and the fields of the columns that a scan of `table` is asked for.
+pub(super) fn projected(
+    table: &dyn TableProvider,
+    wanted: Option<&Vec<usize>>,
+) -> Planned<(Arc<[usize]>, SchemaRef)> {
+    let all = table.schema();
+    let places = wanted.cloned().unwrap_or_else(|| (0..all.fields.len()).collect());
+    let schema = all.project(&places)?;
+    Ok((places.into(), schema.into()))
 }
 
 impl fmt::Debug for Table {
@@ -113,18 +138,12 @@ impl TableProvider for Table {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Planned<Arc<dyn ExecutionPlan>> {
-        let all = || (0..self.types.columns().len()).collect();
-        let projection: Arc<[usize]> = projection.map_or_else(all, |some| some.as_slice().into());
-        let schema = Arc::new(self.schema().project(&projection)?);
+        let (projection, schema) = projected(self, projection)?;
         let (stretches, skipped) = self.stretches(session, filters).map_err(external)?;
         let limit = limit.filter(|_| filters.is_empty());
         let request = Request { table: self, session, projection: &projection, filters, limit };
         let Route { sources, note, .. } = request.route(stretches).map_err(external)?;
-        let note = format!("{}{skipped}{note}", self.state.name().unwrap_or("a state"));
-        let mut scan = ScanExec::new(schema, sources, note).up_to(limit);
-        scan.is_counted = self.uses_indexes;
-        scan.has_even_batches = self.has_even_batches;
-        Ok(Arc::new(scan))
+        Ok(Arc::new(self.scan_of(schema, sources, &(skipped + &note)).up_to(limit)))
     }
 }
 

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema as ArrowSchema, SchemaRef};
 use cullet_fragments::rows::Layout;
-use cullet_fragments::schema::{CborColumns, CborType, Column, ColumnType, Schema, SchemaError, Storage, TimeUnit};
+use cullet_fragments::schema::{
+    CborColumns, CborType, Column, ColumnType, Schema, SchemaError, Storage, TimeUnit,
+};
 use cullet_fragments::{Result, State};
 use datafusion_functions_json::json_field_metadata;
 use serde::{Deserialize, Serialize};
@@ -142,7 +144,10 @@ impl Types {
 
     /// Those of a CBOR table, which its schema alone decides.
     pub(crate) fn of_cbor(layout: &Layout, declared: CborColumns) -> Types {
-        let column = |(name, kind): (&str, _)| SqlColumn { name: name.to_owned(), kind: SqlType::of_cbor(kind) };
+        let column = |(name, kind): (&str, _)| SqlColumn {
+            name: name.to_owned(),
+            kind: SqlType::of_cbor(kind),
+        };
         let types = Types::new(layout, declared.iter().map(column).collect());
         Types { cbor: Some(declared), ..types }
     }

@@ -8,7 +8,7 @@ const TRY_CAST: &str = "TRY_CAST(x AS double) reads text as a number, and gives 
                         such as NA, which makes its whole column text";
 
 /// How a message starts, and what is said instead.
-const REPLACED: [(&str, &str); 12] = [
+const REPLACED: [(&str, &str); 13] = [
     ("GetFieldAccess not supported", MEMBERS),
     ("Cannot access field at argument", MEMBERS),
     ("Binary operator 'Colon'", MEMBERS),
@@ -19,6 +19,11 @@ const REPLACED: [(&str, &str); 12] = [
     ("Invalid function 'list", NO_ARRAYS),
     ("Invalid function 'make_array", NO_ARRAYS),
     ("Invalid function 'string_to_array", NO_ARRAYS),
+    (
+        "Cannot execute pipeline breaking queries",
+        "a feed never ends, so it cannot be summed up, sorted by another column than its own \
+         order, or joined to a feed; query the table without \"_feed\"",
+    ),
     ("Substring without for/from", "substr needs a start, as in substr(name, 2)"),
     (
         "Physical plan does not support logical expression",
@@ -47,6 +52,9 @@ fn wrong_arguments(message: &str) -> Option<String> {
         message.split_once("No function matches the given name and argument types '")?;
     let (call, rest) = call.split_once(")'.")?;
     let (function, given) = call.split_once('(')?;
+    if function == "array_length" && given.contains("Utf8") {
+        return Some(NO_ARRAYS.to_owned());
+    }
     let (_, forms) = rest.split_once("Candidate functions:")?;
     let forms: Vec<_> = forms.trim().lines().map(str::trim).collect();
     let forms = with_our_types(&forms.join(", ")).to_lowercase();

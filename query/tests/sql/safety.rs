@@ -90,7 +90,7 @@ fn a_query_stops_at_its_time_limit_and_frees_its_thread() {
 
 #[test]
 fn past_the_memory_limit_a_sort_spills_and_a_join_fails() {
-    let store = Store::with(Limits { memory: 8 << 20, threads: 2, time: None });
+    let store = Store::with(Limits { memory: 8 << 20, threads: 2, time: None, feed_time: None });
     let long = "SELECT value, repeat('x', 100) || value AS text FROM range(150000)";
     let last = format!("SELECT value FROM ({long} ORDER BY text OFFSET 149999)");
     assert_eq!(store.rows(&last), "99999");

@@ -105,6 +105,10 @@ mod answer {
         let answer = app.run(Lane::Sql, move |app| {
             let run = async {
                 let query = app.sql.plan(&sql, &Options::default()).await?;
+                if query.has_feed() {
+                    let detail = "a page cannot wait for a feed; leave out its \"_feed\"";
+                    return Err(Problem::bad_request(detail));
+                }
                 let columns = query.schema().fields.iter().map(|it| it.name().clone()).collect();
                 let layout = Layout { format: RowFormat::Csv, columns };
                 let mut start = Start { layout, csv: Vec::new(), ends: Vec::new(), is_cut: false };

@@ -83,7 +83,10 @@ impl CborColumns {
     #[cold]
     fn misshapen(&self) -> Violation {
         let names: Vec<_> = self.0.iter().map(|member| member.name.clone()).collect();
-        Violation::new(None, format!("a row must be a map of just {}, in that order", listed(&names)))
+        Violation::new(
+            None,
+            format!("a row must be a map of just {}, in that order", listed(&names)),
+        )
     }
 }
 

@@ -79,7 +79,7 @@ impl Covering {
     }
 }
 
-fn misfit(error: ArrowError) -> Error {
+pub(crate) fn misfit(error: ArrowError) -> Error {
     Error::Refused(format!("the columns make no batch: {error}"))
 }
 

@@ -125,6 +125,18 @@ impl<W: Write + Send> ResultWriter<W> {
         }
     }
 
+    /// Passes on the rows so far, and lends what they went to. Parquet is of use only when whole.
+    pub fn flush(&mut self) -> Result<&mut W, SqlError> {
+        let out = match &mut self.0 {
+            Writer::Table(writer, out) => emit(writer.release().as_bytes(), out).map(|()| out)?,
+            Writer::Text(_, out) => out,
+            Writer::Parquet(writer) => writer.inner_mut(),
+            Writer::Arrow(writer) => writer.get_mut(),
+        };
+        out.flush().map_err(Error::Output)?;
+        Ok(out)
+    }
+
     /// Ends the file.
     pub fn finish(self) -> Result<W, SqlError> {
         let mut out = match self.0 {

@@ -64,7 +64,8 @@ impl TableWriter {
         (self.release() + if self.is_plan { "" } else { &count }).into_bytes()
     }
 
-    fn release(&mut self) -> String {
+    /// The rows that wait for the widths, which they then decide.
+    pub fn release(&mut self) -> String {
         let mut held = std::mem::take(&mut self.held);
         let widths = self.widths.get_or_insert_with(|| {
             let widest =

@@ -106,7 +106,9 @@ impl Builder {
                 all.append_option(is_valid.then(|| value.strings().map(Some)));
             }
             Builder::TextList(all) => {
-                all.append_option(is_valid.then(|| value.strings().map(|it| str::from_utf8(it).ok())));
+                all.append_option(
+                    is_valid.then(|| value.strings().map(|it| str::from_utf8(it).ok())),
+                );
             }
             Builder::BytesMap(all) => {
                 let mut strings = value.strings();

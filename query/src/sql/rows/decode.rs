@@ -143,7 +143,9 @@ impl<T: Default + Copy> Values<T> {
 impl Column {
     fn new(kind: &SqlType) -> Column {
         match kind {
-            SqlType::Text | SqlType::Json | SqlType::Nested(_) => Column::Texts(Values::new(), Vec::new()),
+            SqlType::Text | SqlType::Json | SqlType::Nested(_) => {
+                Column::Texts(Values::new(), Vec::new())
+            }
             SqlType::Stored(Storage::Int(64)) => Column::Integers(Values::new()),
             SqlType::Stored(Storage::Float64) => Column::Floats(Values::new()),
             SqlType::Stored(storage) => Column::Others(Builder::new(Some(storage))),

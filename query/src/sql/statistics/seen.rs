@@ -1,7 +1,9 @@
 //! What the values of a column have in common, and the type that follows from that.
 
 use cullet_fragments::Result;
-use cullet_fragments::schema::{CborValue, Column, ColumnType, MAX_DECIMAL_DIGITS, Storage, TimeUnit};
+use cullet_fragments::schema::{
+    CborValue, Column, ColumnType, MAX_DECIMAL_DIGITS, Storage, TimeUnit,
+};
 
 use super::judge::Judge;
 use crate::sql::SqlType;
