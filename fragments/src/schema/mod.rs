@@ -30,7 +30,7 @@ use self::json::Json;
 use self::keywords::Document;
 pub use self::storage::{MAX_DECIMAL_DIGITS, MAX_FIXED_BYTES, Storage, TimeUnit, Value};
 pub use self::violation::Violation;
-pub use self::violation::quoted;
+pub use self::violation::{quoted, tamed};
 use crate::rows::{Layout, RowFormat};
 
 /// The most bytes in a schema, without its spaces. A version keeps it in one block with the columns.

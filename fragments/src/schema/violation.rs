@@ -53,7 +53,7 @@ pub(super) fn listed(names: &[String]) -> String {
 }
 
 /// A message that may hold any amount of a user's text, made safe to print.
-pub(super) fn tamed(message: &str) -> String {
+pub fn tamed(message: &str) -> String {
     let (start, more) = shortened(message, 400);
     let escaped = start.chars().map(|letter| match letter {
         '"' | '\'' | '\\' => letter.to_string(),
