@@ -14,6 +14,7 @@ const CONNECT: Duration = Duration::from_secs(10);
 /// progress for `stall`. A transfer may take any time, and every status is an answer, not an error.
 /// Redirects are followed without the `Authorization` header.
 pub fn agent(stall: Duration) -> Agent {
+    #[allow(deprecated, reason = "the post-quantum provider is a large C build")]
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
