@@ -108,15 +108,22 @@ def by_step(**steps: Figures) -> Figures:
     return {f"{step}.{name}": value for step in steps for name, value in steps[step].items()}
 
 
-def loaded(bench: Bench, rows: int = 0, *, compressed: bool = True, keyed: bool = False) -> Store:
-    """The reference table, shared by the whole run: `copy` it before writing."""
+def loaded(
+    bench: Bench,
+    rows: int = 0,
+    *,
+    shape: str = "sensors",
+    compressed: bool = True,
+    keyed: bool = False,
+) -> Store:
+    """A generated table, shared by the whole run: `copy` it before writing."""
     rows = rows or bench.rows
 
     def build(path: Path) -> None:
         store = empty(bench, compressed=compressed, path=path)
-        store.create(bench.data(rows=rows), rows, keyed=keyed)
+        store.create(bench.data(shape, rows), rows, keyed=keyed)
 
-    return Store(bench, bench.shared(f"cullet-{rows}-{compressed}-{keyed}", build))
+    return Store(bench, bench.shared(f"cullet-{shape}-{rows}-{compressed}-{keyed}", build))
 
 
 def aged(bench: Bench, *, keyed: bool = False) -> Store:

@@ -67,13 +67,13 @@ def fragmented_delta(bench: Bench) -> Path:
     return bench.cached(f"{base.name}-appended", build)
 
 
-def duckdb_parquet(bench: Bench) -> Path:
-    """The reference table as DuckDB writes it, kept between runs."""
-    source = bench.data()
+def duckdb_parquet(bench: Bench, shape: str = "sensors", rows: int = 0) -> Path:
+    """A generated table as DuckDB writes it, kept between runs."""
+    source = bench.data(shape, rows)
 
     def build(target: Path) -> None:
         figures = json.loads(run(_peer(bench, "duck", "to_parquet", source, target)))
-        expect(figures["rows"], bench.rows, "the number of rows that DuckDB wrote")
+        expect(figures["rows"], rows or bench.rows, "the number of rows that DuckDB wrote")
 
     return bench.cached(f"duck-{bench.tools.peer_versions}-{source.stem}.parquet", build)
 

@@ -18,6 +18,7 @@ from harness.bench import Bench, Figures
 from harness.cullet import DATASET, Store
 from harness.libraries import APPENDS
 from harness.lines import Figure, Line, at_most, faster, seconds
+from harness.rows.scale import NON_ASCII, WIDE
 from harness.system import Failure, expect, remove, run, settle
 
 # As the driver's generator has them.
@@ -47,6 +48,18 @@ GROUP_BY = Query(
     f"SELECT sensor, count(*) AS n, avg(value) AS mean FROM {DATASET} GROUP BY sensor",
     "mean",
 )
+SHAPED = {
+    WIDE: Query(
+        "SQL group-by, 500 columns",
+        f"SELECT c0, count(*) AS n, avg(c499) AS mean FROM {DATASET} GROUP BY c0",
+        "mean",
+    ),
+    NON_ASCII: Query(
+        "SQL group-by, non-ASCII text",
+        f"SELECT category, count(*) AS n, avg(length(note)) AS mean FROM {DATASET} GROUP BY 1",
+        "mean",
+    ),
+}
 
 
 def one_hour(bench: Bench) -> Query:
@@ -66,13 +79,24 @@ def on_rows(bench: Bench) -> Iterator[Line]:
         if query is GROUP_BY:
             work = f"{query.work}, first command, which infers the types (once)"
             yield faster(work, seconds(first), against, theirs)
+    for shape, query in SHAPED.items():
+        rows = shape.rows(bench)
+        store = cullet.loaded(bench, rows, shape=shape.name).copy()
+        theirs, served, _ = _compare(store, bench.data(shape.name, rows), query)
+        yield faster(f"{query.work}, server", served, against, theirs, 1)
 
 
 def on_columns(bench: Bench) -> Iterator[Line]:
-    store, against = cullet.loaded(bench).copy(), "DuckDB on Parquet"
+    yield from _with_index(bench, "sensors", bench.rows, GROUP_BY, one_hour(bench))
+    for shape, query in SHAPED.items():
+        yield from _with_index(bench, shape.name, shape.rows(bench), query)
+
+
+def _with_index(bench: Bench, shape: str, rows: int, *queries: Query) -> Iterator[Line]:
+    store, against = cullet.loaded(bench, rows, shape=shape).copy(), "DuckDB on Parquet"
     store.report("index", "add", DATASET, "column")
-    parquet = libraries.duckdb_parquet(bench)
-    for query in [GROUP_BY, one_hour(bench)]:
+    parquet = libraries.duckdb_parquet(bench, shape, rows)
+    for query in queries:
         theirs, served, command = _compare(store, parquet, query)
         yield at_most(f"{query.work}, column index, server", served, against, theirs, 1.5)
         yield at_most(f"{query.work}, column index, whole command", command, against, theirs)

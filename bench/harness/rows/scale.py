@@ -22,24 +22,29 @@ class Shape:
     respelled: bool = False
     """Whether it holds the reference rows, so that its export is the reference file."""
 
+    def rows(self, bench: Bench) -> int:
+        return max(1, round(bench.rows * self.share))
+
 
 CANONICAL = Shape("Canonical CSV", "sensors", 0.2)
 JSON_LINES = Shape("JSON Lines", "json-lines", 0.11)
+WIDE = Shape("500 columns", "wide", 0.0068)
+NON_ASCII = Shape("Non-ASCII text", "non-ascii", 0.2)
 SHAPES = [
     Shape("CRLF", "crlf", 0.2, respelled=True),
     Shape("Semicolons", "semicolons", 0.2, respelled=True),
     Shape("Every cell quoted", "quoted", 0.2, respelled=True),
-    Shape("500 columns", "wide", 0.0068),
+    WIDE,
     Shape("8-byte rows", "short-rows", 2.5),
     Shape("1 MB rows", "long-rows", 0.00002),
-    Shape("Non-ASCII text", "non-ascii", 0.2),
+    NON_ASCII,
     Shape("Random text ids", "text-keys", 0.2),
     JSON_LINES,
 ]
 
 
 def shapes(bench: Bench) -> Iterator[Line]:
-    json_rows = _rows(bench, JSON_LINES)
+    json_rows = JSON_LINES.rows(bench)
     duck, tiny, canonical, *others = bench.side_by_side(
         lambda: libraries.load(bench, "duck", bench.data(JSON_LINES.name, json_rows), json_rows),
         partial(_reference_trip, bench, 100),
@@ -79,17 +84,13 @@ def against_a_tenth(
     yield at_most(f"{work}: peak memory", ours, against, theirs, SAME_MEMORY)
 
 
-def _rows(bench: Bench, shape: Shape) -> int:
-    return max(1, round(bench.rows * shape.share))
-
-
 def _reference_trip(bench: Bench, rows: int) -> Figures:
     source = bench.data(rows=rows)
     return cullet.round_trip(bench, source, rows, source)
 
 
 def _shape_trip(bench: Bench, shape: Shape) -> Figures:
-    rows = _rows(bench, shape)
+    rows = shape.rows(bench)
     source = bench.data(shape.name, rows)
     canonical = bench.data(rows=rows) if shape.respelled else source
     sizes = {"source": source.stat().st_size, "canonical": canonical.stat().st_size}
