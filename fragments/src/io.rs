@@ -108,7 +108,7 @@ pub(crate) fn tag_of(bytes: &[u8]) -> Option<String> {
     serde_ipld_dagcbor::from_slice::<Tagged>(bytes).ok().map(|tagged| tagged.tag)
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(cid: &Cid, bytes: &[u8]) -> Result<T> {
+pub(crate) fn decode<'b, T: Deserialize<'b>>(cid: &Cid, bytes: &'b [u8]) -> Result<T> {
     require(cid.codec() == codec::DAG_CBOR, cid, "it is not DAG-CBOR")?;
     serde_ipld_dagcbor::from_slice(bytes).map_err(|error| match tag_of(bytes) {
         Some(tag) if tag.starts_with("cullet/") && !tag.ends_with("/1") => {

@@ -51,7 +51,7 @@ fn size_limit(section: &Section) -> u64 {
 
 /// A part's summary, and the names and lengths of its files.
 #[derive(Serialize, Deserialize)]
-struct Manifest(Bytes, Vec<(String, u64)>);
+struct Manifest<'b>(#[serde(with = "serde_bytes")] &'b [u8], #[serde(borrow)] Vec<(&'b str, u64)>);
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -70,8 +70,8 @@ pub(super) struct StoredPart {
 impl StoredPart {
     pub fn write(out: Out<'_>, section: &Section, part: &Part) -> Result<Self> {
         let (summary, files) = part.contents()?;
-        let lengths = files.iter().map(|(name, file)| (String::clone(name), file.len() as u64));
-        let manifest = encode(&Manifest(summary.clone(), lengths.collect()))?;
+        let lengths = files.iter().map(|(name, file)| (name.as_str(), file.len() as u64));
+        let manifest = encode(&Manifest(summary, lengths.collect()))?;
         let bytes = manifest.len() as u64 + part.files.values().map(PartFile::len).sum::<u64>();
         if bytes > size_limit(section) || manifest.len() as u64 > MAX_MANIFEST_BYTES {
             let rows = &section.rows;
@@ -91,12 +91,14 @@ impl StoredPart {
         })
     }
 
-    /// `file` opens the bytes at some place under a root. A fault is blamed on `index`.
+    /// `file` opens the bytes at some place under a root, for each name that `is_wanted`. A fault
+    /// is blamed on `index`.
     pub fn open(
         &self,
         io: Io<'_>,
         index: &Cid,
         section: &Section,
+        is_wanted: impl Fn(&str) -> bool,
         file: impl Fn(Cid, Range<u64>) -> Result<PartFile>,
     ) -> Result<Part> {
         let unsound = || Error::invalid(index, "one of its parts is not as long as it says");
@@ -115,10 +117,13 @@ impl StoredPart {
         }
         let (mut files, mut next) = (BTreeMap::new(), 0);
         for (name, length) in lengths {
-            files.insert(name, file(self.files.ok_or_else(unsound)?, next..next + length)?);
+            if is_wanted(name) {
+                let root = self.files.ok_or_else(unsound)?;
+                files.insert(name.to_owned(), file(root, next..next + length)?);
+            }
             next += length;
         }
-        Ok(Part { summary, files })
+        Ok(Part { summary: manifest.slice_ref(summary), files })
     }
 }
 
@@ -234,7 +239,7 @@ pub(crate) fn check_parts(
 
 fn check_part(job: Job<'_>, index: &Stored, parts: &Parts, section: &Section) -> Result<()> {
     let in_memory = |root, place| read_range(job.io, &root, place).map(PartFile::from);
-    let part = parts.0[&section.name].open(job.io, &index.cid, section, in_memory)?;
+    let part = parts.0[&section.name].open(job.io, &index.cid, section, |_| true, in_memory)?;
     let (name, rows) = (&index.root.name, &section.rows);
     let reason = format!("the index {name:?} does not agree with rows {rows:?}");
     require(job.check(section, &part)?, &index.cid, &reason)

@@ -142,11 +142,22 @@ impl Index {
 
     /// The part for `section`. Without one, the section's rows must be read.
     pub fn part(&self, section: &Section) -> Result<Option<Part>> {
+        self.part_with(section, |_| true)
+    }
+
+    /// As [`part`](Self::part), with only some of its files. A wide table's part has hundreds.
+    pub fn part_with(
+        &self,
+        section: &Section,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Option<Part>> {
         let open = || {
             let file = |root, place| Ok(PartFile::stored(self, root, place));
             let stored = self.parts()?.0.get(&section.name);
             stored
-                .map(|part| part.open(self.state().io(), &self.stored().cid, section, file))
+                .map(|part| {
+                    part.open(self.state().io(), &self.stored().cid, section, is_wanted, file)
+                })
                 .transpose()
         };
         if self.definition().kind == Kind::Sorted {

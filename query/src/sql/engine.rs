@@ -70,7 +70,7 @@ fn unstarted(cause: &std::io::Error) -> Error {
 
 impl Engine {
     /// Changes whenever the deterministic result of some query might.
-    pub const VERSION: &str = "datafusion 55/cullet-sql 2";
+    pub const VERSION: &str = "datafusion 55/cullet-sql 3";
 
     /// It starts no thread before its first query.
     pub fn new(repository: Repository, limits: Limits) -> Engine {

@@ -23,6 +23,7 @@ pub(crate) mod ceramic;
 mod compare;
 mod engine;
 pub(crate) mod error;
+mod extremes;
 pub(crate) mod guards;
 mod json;
 mod json_path;

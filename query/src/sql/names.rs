@@ -82,17 +82,29 @@ pub(crate) struct Names {
     columns_by_qualifier: HashMap<String, Spellings>,
     /// The relations that are called with arguments, and so are no datasets.
     pub functions: HashSet<String>,
-    /// Else it needs no more of a table than how many rows it has.
-    pub may_need_columns: bool,
+    /// It may read columns without naming them, as `*` and a natural join do.
+    takes_any_column: bool,
+    /// Every name in its expressions, in lower case.
+    mentioned: HashSet<String>,
 }
 
 impl Names {
     /// Respells the names of tables, and notes them.
     pub fn of_tables(statement: &mut Statement) -> Names {
-        let may_need_columns = !matches!(statement, Statement::Query(_));
-        let mut names = Names { may_need_columns, ..Names::default() };
+        let takes_any_column = !matches!(statement, Statement::Query(_));
+        let mut names = Names { takes_any_column, ..Names::default() };
         let _ = statement.visit(&mut Tables(&mut names));
         names
+    }
+
+    /// Else it needs no more of a table than how many rows it has.
+    pub fn may_need_columns(&self) -> bool {
+        self.takes_any_column || !self.mentioned.is_empty()
+    }
+
+    /// Whether the statement could read a column of this name.
+    pub fn may_read(&self, column: &str) -> bool {
+        self.takes_any_column || self.mentioned.contains(&column.to_lowercase())
     }
 
     /// Notes the columns of the table that the statement calls `table`.
@@ -120,7 +132,7 @@ impl VisitorMut for Tables<'_> {
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
         for part in query.with.iter_mut().flat_map(|with| &mut with.cte_tables) {
             self.0.parts.define(&mut part.alias.name);
-            self.0.may_need_columns |= !part.alias.columns.is_empty();
+            self.0.takes_any_column |= !part.alias.columns.is_empty();
         }
         GO_ON
     }
@@ -129,15 +141,19 @@ impl VisitorMut for Tables<'_> {
         let is_one = |item: &SelectItem| {
             matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. })
         };
-        self.0.may_need_columns |= select.projection.is_empty()
+        self.0.takes_any_column |= select.projection.is_empty()
             || !select.projection.iter().all(is_one)
             || select.from.iter().any(|from| !from.joins.is_empty());
         GO_ON
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
-        self.0.may_need_columns |=
-            matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+        let parts = match &*expr {
+            Expr::Identifier(name) => std::slice::from_ref(name),
+            Expr::CompoundIdentifier(parts) => parts,
+            _ => &[],
+        };
+        self.0.mentioned.extend(parts.iter().map(|part| part.value.to_lowercase()));
         GO_ON
     }
 
@@ -145,9 +161,10 @@ impl VisitorMut for Tables<'_> {
         let names = &mut *self.0;
         if let Some(alias) = alias_of(table) {
             names.qualifiers.define(&mut alias.name);
-            names.may_need_columns |= !alias.columns.is_empty();
+            names.takes_any_column |= !alias.columns.is_empty();
         }
         match table {
+            TableFactor::NestedJoin { .. } => names.takes_any_column = true,
             TableFactor::Table { name, args: Some(_), .. } => {
                 for part in parts(name) {
                     part.value.make_ascii_lowercase();

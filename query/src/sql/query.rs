@@ -22,7 +22,7 @@ use super::cancel::{self, Cancel};
 use super::catalog::Catalog;
 use super::limits::Deadline;
 use super::names::Names;
-use super::table::BATCH_BYTES;
+use super::table::{BATCH_BYTES, Table};
 use super::titles::Titles;
 use super::{
     Bindings, Engine, Limits, Options, Output, ResultWriter, SqlError, SqlType, casts, json, order,
@@ -40,8 +40,9 @@ pub type Batches = BoxStream<'static, Result<RecordBatch, SqlError>>;
 pub struct Query {
     engine: Engine,
     session: SessionState,
-    /// Not yet optimised.
+    /// As it is written, and with its types settled.
     logical: LogicalPlan,
+    typed: LogicalPlan,
     schema: SchemaRef,
     inputs: Bindings,
     is_deterministic: bool,
@@ -73,24 +74,32 @@ impl Query {
         let mut references = session.resolve_table_references(&parsed)?;
         references.retain(|reference| !names.functions.contains(reference.table()));
         let repository = engine.repository().clone();
-        let mut catalog = Catalog::new(repository, options, names.may_need_columns, cancel);
+        let mut catalog = Catalog::new(repository, options, names.may_need_columns(), cancel);
         let opening = SpawnedTask::spawn_blocking(move || {
             let open = |name: TableReference| catalog.open(name.table()).map(|table| (name, table));
             let tables: Result<Tables, _> = references.into_iter().map(open).collect();
             tables.map(|tables| (tables, catalog.inputs, catalog.has_feed))
         });
         let (tables, inputs, has_feed) = opening.await??;
-        for (name, table) in tables {
-            names.add_columns(
-                name.table(),
-                table.schema().fields.iter().map(|it| it.name().as_str()),
-            );
-            session.schema_for_ref(name.clone())?.register_table(name.table().to_owned(), table)?;
+        for (name, table) in &tables {
+            let table = match table.downcast_ref::<Table>() {
+                Some(whole) => Arc::new(whole.narrowed(|column| names.may_read(column))?),
+                None => table.clone(),
+            };
+            let schema = table.schema();
+            names.add_columns(name.table(), schema.fields.iter().map(|it| it.name().as_str()));
+            register(&session, name, table)?;
         }
         names.respell_columns(statement::reading(&mut parsed)?);
         statement::keep_digits(statement::reading(&mut parsed)?);
 
-        let logical = match casts::plan(&mut session, parsed).await? {
+        let mut planned = casts::plan(&mut session, parsed.clone()).await;
+        if planned.is_err() {
+            // The error may list the columns, and must have them all.
+            tables.into_iter().try_for_each(|(name, table)| register(&session, &name, table))?;
+            planned = casts::plan(&mut session, parsed).await;
+        }
+        let logical = match planned? {
             LogicalPlan::DescribeTable(table) => described(&table)?,
             unbound if !values.is_empty() => unbound.with_param_values(values)?,
             unbound if !named.is_empty() => with_named_values(unbound, named)?,
@@ -112,7 +121,17 @@ impl Query {
         let titles = if is_explained { Titles::default() } else { titles };
         let schema = result::schema(typed.schema().fields(), &titles);
         let deadline = if has_feed { Deadline::after(engine.limits().feed_time) } else { deadline };
-        Ok(Query { engine, session, logical, schema, inputs, is_deterministic, has_feed, deadline })
+        Ok(Query {
+            engine,
+            session,
+            logical,
+            typed,
+            schema,
+            inputs,
+            is_deterministic,
+            has_feed,
+            deadline,
+        })
     }
 
     /// The columns of its result. Their names are distinct, and none is a view or a dictionary.
@@ -179,24 +198,20 @@ impl Query {
         cancel: Cancel,
         out: mpsc::Sender<RecordBatch>,
     ) -> Result<(), SqlError> {
-        let plan = self.session.optimize(&self.logical)?;
-        let is_one_stream = self.is_deterministic || self.has_feed || order::shows(&plan);
-        let mut streams = if is_one_stream { 1 } else { self.engine.limits().threads };
-        let (mut next, mut batches) = loop {
-            let physical = self.physical(plan.clone(), streams, &cancel).await?;
-            let mut batches = execute_stream(physical, self.session.task_ctx())?;
-            match batches.try_next().await.map_err(SqlError::from) {
-                // Streams that spill can leave one another too little memory to merge with.
-                Err(SqlError::Memory(_)) if streams > 1 => streams = 1,
-                first => break (first?, batches),
-            }
+        let plan = match &self.logical {
+            // It shows the analyser's work too.
+            explained @ LogicalPlan::Explain(_) => self.session.optimize(explained)?,
+            _ => self.session.optimizer().optimize(self.typed.clone(), &self.session, |_, _| {})?,
         };
-        while let Some(batch) = next {
+        let is_one_stream = self.is_deterministic || self.has_feed || order::shows(&plan);
+        let streams = if is_one_stream { 1 } else { self.engine.limits().threads };
+        let physical = self.physical(plan, streams, &cancel).await?;
+        let mut batches = execute_stream(physical, self.session.task_ctx())?;
+        while let Some(batch) = batches.try_next().await? {
             let batch = result::conform(&batch, &self.schema)?;
             if batch.num_rows() > 0 && out.send(batch).await.is_err() {
                 break;
             }
-            next = batches.try_next().await?;
         }
         Ok(())
     }
@@ -248,6 +263,17 @@ fn with_named_values(
         _ => Err(SqlError::Query(format!("the query has no parameter {}", quoted(&name)))),
     };
     Ok(plan.with_param_values(values.into_iter().map(bare).collect::<Result<Vec<_>, _>>()?)?)
+}
+
+/// Takes the place of any table of that name.
+fn register(
+    session: &SessionState,
+    name: &TableReference,
+    table: Arc<dyn TableProvider>,
+) -> Result<(), SqlError> {
+    let tables = session.schema_for_ref(name.clone())?;
+    tables.deregister_table(name.table())?;
+    Ok(tables.register_table(name.table().to_owned(), table).map(drop)?)
 }
 
 /// The answer to `DESCRIBE`, with the names that a schema gives types.

@@ -26,6 +26,7 @@ pub(crate) fn new(environment: Arc<RuntimeEnv>) -> Result<SessionState> {
 
     let mut aggregates = Defaults::default_aggregate_functions();
     aggregates.push(checked_sum());
+    aggregates.extend(super::extremes::functions());
     let mut scalars = Defaults::default_scalar_functions();
     scalars.extend(super::rounding::functions());
     scalars.extend(super::ceramic::functions());
@@ -33,6 +34,8 @@ pub(crate) fn new(environment: Arc<RuntimeEnv>) -> Result<SessionState> {
     // The last of them gives the operands one type.
     analyses.insert(analyses.len() - 1, Arc::new(CompareExactly));
     let mut physical_rules = PhysicalOptimizer::new().rules;
+    // No scan of ours takes their filters, and they would move a condition below its guard.
+    physical_rules.retain(|rule| !rule.name().starts_with("FilterPushdown"));
     physical_rules.insert(0, Arc::new(KeepOrder));
     physical_rules.insert(1, Arc::new(LenientFilters));
     physical_rules.push(Arc::new(AggregateCodes));

@@ -34,6 +34,9 @@ pub(crate) struct Table {
     /// Which rows come first in the order that the query wants, if it wants only those.
     pub top: Option<Top>,
     statistics: Option<Arc<Statistics>>,
+    /// The columns that the planner is shown, and their places among `types`.
+    schema: SchemaRef,
+    shown: Arc<[usize]>,
 }
 
 impl Table {
@@ -48,12 +51,22 @@ impl Table {
         let statistics = statistics.map(Arc::new);
         Ok(Table {
             state,
+            schema: types.schema(),
+            shown: (0..types.columns().len()).collect(),
             types,
             uses_indexes: true,
             has_even_batches: false,
             top: None,
             statistics,
         })
+    }
+
+    /// The same with only the columns that `is_named`, since each step of planning takes time for
+    /// every column. The first always stays, as a table needs one.
+    pub fn narrowed(&self, is_named: impl Fn(&str) -> bool) -> Planned<Table> {
+        let is_shown = |place: &usize| *place == 0 || is_named(&self.types.columns()[*place].name);
+        let shown: Arc<[usize]> = self.shown.iter().copied().filter(is_shown).collect();
+        Ok(Table { schema: self.types.schema().project(&shown)?.into(), shown, ..self.clone() })
     }
 
     /// The stretches in which a row may pass `filters`, in row order, and a note for `EXPLAIN`.
@@ -69,7 +82,7 @@ impl Table {
         if filters.is_empty() || !self.uses_indexes {
             return Ok((all.clone(), String::new()));
         }
-        let wanted = all.iter().zip(statistics.may_match(session, filters));
+        let wanted = all.iter().zip(statistics.may_match(session, &self.schema, filters));
         let kept: Vec<_> = wanted.filter(|it| it.1).map(|it| it.0.clone()).collect();
         let note =
             format!(", statistics skip {} of {} sections", all.len() - kept.len(), all.len());
@@ -117,7 +130,7 @@ impl fmt::Debug for Table {
 #[async_trait]
 impl TableProvider for Table {
     fn schema(&self) -> SchemaRef {
-        self.types.schema()
+        self.schema.clone()
     }
 
     fn table_type(&self) -> TableType {
@@ -138,7 +151,8 @@ impl TableProvider for Table {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Planned<Arc<dyn ExecutionPlan>> {
-        let (projection, schema) = projected(self, projection)?;
+        let (places, schema) = projected(self, projection)?;
+        let projection: Arc<[usize]> = places.iter().map(|place| self.shown[*place]).collect();
         let (stretches, skipped) = self.stretches(session, filters).map_err(external)?;
         let limit = limit.filter(|_| filters.is_empty());
         let request = Request { table: self, session, projection: &projection, filters, limit };

@@ -59,6 +59,19 @@ fn a_guard_protects_what_can_fail() {
         "SELECT sum(CASE WHEN v <> 'NA' AND v::int > 0 THEN 1 END) FROM t",
         "SELECT count(CASE WHEN v <> 'NA' THEN v::int > 9 END) FROM t",
         "SELECT v FROM t GROUP BY v HAVING max(id) < 21 AND v::int > 19",
+        "SELECT v FROM (SELECT v, max(id) m FROM t GROUP BY v) g WHERE m < 21 AND v::int > 19",
+        "SELECT n FROM (SELECT v::int n FROM t WHERE v <> 'NA') WHERE n > 19",
+        "SELECT id FROM (SELECT t.*, kind FROM t JOIN k USING (id)) j WHERE kind = 'n' AND v::int > 19",
+        "SELECT id FROM t JOIN (SELECT * FROM k WHERE kind = 'n') n USING (id) WHERE v::int > 19",
+        "SELECT id FROM t WHERE id IN (SELECT id FROM k WHERE kind = 'n') AND v::int > 19",
+        "SELECT id FROM t WHERE id > 1 AND id IN (SELECT id FROM k WHERE kind = 'n') AND v::int > 19",
+        "SELECT id FROM t WHERE id NOT IN (SELECT id FROM k WHERE kind <> 'n') AND v::int > 19",
+        "SELECT id FROM t WHERE (SELECT max(kind) FROM k WHERE k.id = t.id) = 'n' AND v::int > 19",
+        "SELECT id FROM (SELECT * FROM t WHERE id IN (SELECT id FROM k WHERE kind = 'n')) \
+         WHERE v::int > 19",
+        "SELECT id FROM t WHERE EXISTS (SELECT 1 FROM k WHERE k.id = t.id AND kind = 'n' AND v::int > 19)",
+        "SELECT id FROM k WHERE EXISTS (SELECT 1 FROM t WHERE k.id = t.id AND kind = 'n' AND v::int > 19)",
+        "SELECT (SELECT max(id) FROM t WHERE t.id = k.id AND v <> 'NA' AND v::int > 9) FROM k WHERE id = 20",
     ] {
         assert_eq!(store.rows(sql), "20", "{sql}");
     }
@@ -146,4 +159,21 @@ fn expressions_may_differ_only_by_a_cast() {
     ] {
         assert_eq!(store.rows(sql), rows, "{sql}");
     }
+}
+
+#[test]
+fn the_extremes_of_a_group_do_not_depend_on_the_order_of_its_rows() {
+    let store = Store::new();
+    let groups = [("0.0", "-0.0"), ("NaN", "1.0"), ("inf", "inf"), ("-inf", "-inf"), ("", "")];
+    let rows = (0..)
+        .zip(groups)
+        .map(|(g, (high, low))| format!("{g},0,{high}\n{g},0,{low}\n{g},1,{low}\n{g},1,{high}\n"));
+    store.create("t.csv", format!("g,way,x\n{}", rows.collect::<String>()));
+    let expected = groups.map(|(high, low)| format!("{low},{high} {low},{high}")).join(" ");
+    for x in ["x", "x::real"] {
+        let sql = format!("SELECT min({x}), max({x}) FROM t GROUP BY g, way ORDER BY g");
+        assert_eq!(store.rows(&sql), expected);
+    }
+    let top = "SELECT g FROM t GROUP BY g ORDER BY max(x) DESC NULLS FIRST LIMIT 3";
+    assert_eq!(store.rows(top), "4 1 2");
 }

@@ -41,6 +41,11 @@ fn integer_overflow_is_an_error() {
         "low - 1",
         "high * 2",
         "-low",
+        "high << 1",
+        "g << 63",
+        "g << 64",
+        "low << 200",
+        "64::tinyint << 1::tinyint",
         "abs(low)",
         "low / -1",
         "wide + wide",
@@ -65,6 +70,10 @@ fn integer_overflow_is_an_error() {
     for cast in ["high::int", "wide::bigint", "1e19::bigint", "(-1)::bigint unsigned"] {
         store.refuses(&format!("SELECT {cast} FROM t"), "ast");
     }
+    store.refuses("SELECT g >> -1 FROM t", "cannot shift by -1 bits");
+    let shifts = "g << 62, -g << 63, (g - 1) << 99, high >> 64, low >> 64, g << 3 >> 1, g << NULL";
+    let shifted = format!("{},{least},0,0,-1,4,", 1_i64 << 62);
+    assert_eq!(store.rows(&format!("SELECT {shifts} FROM t LIMIT 1")), shifted);
     // Only the total must fit.
     let both = "SELECT high AS n FROM t UNION ALL SELECT low FROM t";
     assert_eq!(store.rows(&format!("SELECT sum(n) FROM ({both})")), "-1");

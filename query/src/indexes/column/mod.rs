@@ -6,7 +6,7 @@ mod groups;
 mod part;
 mod source;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -18,6 +18,7 @@ use datafusion::arrow::compute::take;
 
 pub(crate) use self::aggregate::AggregateCodes;
 pub(super) use self::part::ColumnIndexer;
+use self::part::OFFSETS;
 use self::source::{PartSource, Step};
 use super::view::Condition;
 use super::{Request, Route, typed};
@@ -41,15 +42,20 @@ struct Covering {
     schema: SchemaRef,
     /// The file of each projected column.
     files: Vec<String>,
+    distinct_files: BTreeSet<String>,
 }
 
 impl Covering {
     fn of(index: &Index, request: Request<'_>) -> Result<Option<Arc<Covering>>> {
         let (types, projection) = (&request.table.types, request.projection);
         let held = typed::decode(index.settings())?;
-        let file = |place: &usize| held.iter().position(|it| *it == types.columns()[*place]);
-        let files = projection.iter().map(|place| Some(file(place)?.to_string()));
-        let Some(files) = files.collect() else { return Ok(None) };
+        let numbers: HashMap<_, _> = held.iter().map(|column| &column.name).zip(0..).collect();
+        let file = |place: &usize| {
+            let column = &types.columns()[*place];
+            numbers.get(&column.name).filter(|it| held[**it] == *column).map(usize::to_string)
+        };
+        let files: Option<Vec<_>> = projection.iter().map(file).collect();
+        let Some(files) = files else { return Ok(None) };
         if let Some(condition) = &index.definition().filter {
             // With other types the same condition keeps other rows.
             let is_as_typed = held.iter().all(|column| types.columns().contains(column));
@@ -60,7 +66,8 @@ impl Covering {
         }
         let schema = types.schema().project(projection).map_err(misfit)?.into();
         let (index, types, projection) = (index.clone(), types.clone(), projection.clone());
-        Ok(Some(Arc::new(Covering { index, types, projection, schema, files })))
+        let distinct_files = files.iter().cloned().collect();
+        Ok(Some(Arc::new(Covering { index, types, projection, schema, files, distinct_files })))
     }
 
     fn is_view(&self) -> bool {
@@ -156,7 +163,8 @@ pub(super) fn route(
         // Below the price of a few edits the choice makes no difference, and the part gets it.
         let (mut least, mut best) = (rows_cost(inside) + 16 * EDIT_COST, None);
         for covering in coverings.iter().filter(|_| !inside.is_empty()) {
-            let Some(part) = covering.index.part(section)? else { continue };
+            let is_read = |file: &str| file == OFFSETS || covering.distinct_files.contains(file);
+            let Some(part) = covering.index.part_with(section, is_read)? else { continue };
             let cost = covering.cost(&part).map(|cost| cost + edits * EDIT_COST);
             if let Some(cost) = cost.filter(|cost| *cost < least + u64::from(covering.is_view())) {
                 (least, best) = (cost, Some((covering, part)));

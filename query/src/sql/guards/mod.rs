@@ -4,28 +4,27 @@
 //! The rules here keep it from moving the one that can fail out of that filter.
 
 mod lenient;
+mod optimizer;
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, Result};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{DFSchema, Result, TableReference};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::utils::{conjunction, merge_schema, split_conjunction};
-use datafusion::logical_expr::{Case, Expr, ExprSchemable, Filter, LogicalPlan, Operator, lit};
-use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
-use datafusion::optimizer::push_down_filter::PushDownFilter;
-use datafusion::optimizer::{AnalyzerRule, ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
+use datafusion::logical_expr::{Case, Expr, ExprSchemable, LogicalPlan, Operator, lit};
+use datafusion::optimizer::AnalyzerRule;
 
 pub(crate) use self::lenient::{LenientFilters, lenient};
+pub(super) use self::optimizer::optimizer_rules;
 
 /// How the names start of the functions that refuse some values.
 const FAILING: [&str; 10] =
     ["checked", "to_", "make_", "arrow_cast", "sqrt", "ln", "log", "pow", "chr", "decode"];
 
 fn can_fail(expr: &Expr, schema: &DFSchema) -> bool {
-    let is_constant = |expr: &Expr| !expr.any_column_refs();
+    let is_constant = |expr: &Expr| !expr.any_column_refs() && !expr.contains_outer();
     let narrows = |from: DataType, to: &DataType| {
         from.is_string() && !to.is_string()
             || to.is_integer()
@@ -75,30 +74,33 @@ impl AnalyzerRule for TieToGuards {
 
 /// Whether it can be tested a second time, inside a `CASE`.
 fn is_plain(condition: &Expr) -> bool {
-    use Expr::{Exists, InSubquery, OuterReferenceColumn, ScalarSubquery, SetComparison};
+    use Expr::{Exists, InSubquery, ScalarSubquery, SetComparison};
     let looks_outside = condition.exists(|it| {
-        Ok(matches!(
-            it,
-            Exists(_)
-                | InSubquery(_)
-                | OuterReferenceColumn(..)
-                | ScalarSubquery(_)
-                | SetComparison(_)
-        ))
+        Ok(matches!(it, Exists(_) | InSubquery(_) | ScalarSubquery(_) | SetComparison(_)))
     });
     matches!(looks_outside, Ok(false)) && !condition.is_volatile()
+}
+
+/// The tables that `condition` reads. `None` stands for those of an outer query.
+fn tables_of(condition: &Expr) -> HashSet<Option<&Option<TableReference>>> {
+    let own = condition.column_refs().into_iter().map(|column| Some(&column.relation));
+    own.chain(condition.contains_outer().then_some(None)).collect()
+}
+
+/// Without its key, a join would try every pair of rows.
+fn is_key(condition: &Expr) -> bool {
+    matches!(condition, Expr::BinaryExpr(both) if both.op == Operator::Eq)
+        && tables_of(condition).len() > 1
 }
 
 fn tied(all: &Expr, schema: &DFSchema) -> Option<Expr> {
     let (mut free, mut steps, mut tables, mut last) =
         (Vec::new(), Vec::new(), HashSet::new(), None);
     for condition in split_conjunction(all) {
-        if is_plain(condition) {
-            let own: HashSet<_> = condition.column_refs().iter().map(|it| &it.relation).collect();
-            // Without its key, a join would try every pair of rows.
-            let is_key = own.len() > 1
-                && matches!(condition, Expr::BinaryExpr(both) if both.op == Operator::Eq);
-            tables.extend(own);
+        let is_key = is_key(condition);
+        // A subquery that aggregates can be planned only if its keys stand alone.
+        if is_plain(condition) && !(is_key && condition.contains_outer()) {
+            tables.extend(tables_of(condition));
             steps.push(condition);
             if steps.len() > 1 && tables.len() > 1 && !is_key && can_fail(condition, schema) {
                 last = Some(steps.len() - 1);
@@ -121,7 +123,7 @@ fn in_turn(guards: &[&Expr], last: &Expr) -> Expr {
 fn in_written_order(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let is_guarding =
         matches!(expr, Expr::Case(Case { expr: None, .. }) | Expr::AggregateFunction(_));
-    if !(is_guarding && is_plain(&expr) && can_fail(&expr, schema)) {
+    if !(is_guarding && is_plain(&expr) && !expr.contains_outer() && can_fail(&expr, schema)) {
         return Ok(Transformed::no(expr));
     }
     let is_boolean = expr.get_type(schema)? == DataType::Boolean;
@@ -141,73 +143,4 @@ fn in_written_order(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Exp
         }
     }
     Ok(Transformed::yes(expr))
-}
-
-/// DataFusion's rules, with ours in the place of two.
-pub(super) fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
-    let ours: [Arc<dyn OptimizerRule + Send + Sync>; 2] =
-        [Arc::new(PushDownTied::default()), Arc::new(ShareUnlessGuarded::default())];
-    let rules = Optimizer::new().rules.into_iter();
-    rules
-        .map(|rule| ours.iter().find(|it| it.name() == rule.name()).cloned().unwrap_or(rule))
-        .collect()
-}
-
-/// Moves filters down, and ties one to the filter of a subquery when it reaches that.
-#[derive(Debug, Default)]
-struct PushDownTied(PushDownFilter);
-
-impl OptimizerRule for PushDownTied {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        self.0.apply_order()
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        if let LogicalPlan::Filter(outer) = &plan
-            && let LogicalPlan::Filter(inner) = &*outer.input
-            && let both = inner.predicate.clone().and(outer.predicate.clone())
-            && let Some(both) = tied(&both, inner.input.schema())
-        {
-            let merged = LogicalPlan::Filter(Filter::try_new(both, inner.input.clone())?);
-            return Ok(Transformed::yes(self.0.rewrite(merged, config)?.data));
-        }
-        self.0.rewrite(plan, config)
-    }
-}
-
-/// Works out a repeated expression once, unless a filter can fail: it would be for every row.
-#[derive(Debug, Default)]
-struct ShareUnlessGuarded(CommonSubexprEliminate);
-
-impl OptimizerRule for ShareUnlessGuarded {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        let search = plan.apply_with_subqueries(|plan| {
-            Ok(match plan {
-                LogicalPlan::Filter(it) if can_fail(&it.predicate, it.input.schema()) => {
-                    TreeNodeRecursion::Stop
-                }
-                _ => TreeNodeRecursion::Continue,
-            })
-        });
-        match search? {
-            TreeNodeRecursion::Stop => Ok(Transformed::no(plan)),
-            _ => self.0.rewrite(plan, config),
-        }
-    }
 }

@@ -1,5 +1,6 @@
-//! Makes integer overflow an error. DataFusion's own `+`, `-`, `*` and `sum` wrap around.
+//! Makes integer overflow an error. DataFusion's own `+`, `-`, `*`, `<<` and `sum` wrap around.
 
+mod shift;
 mod sum;
 
 use arrow_schema::{DataType, Field, FieldRef};
@@ -17,6 +18,7 @@ use datafusion::physical_expr_common::datum::apply;
 pub(super) use self::sum::checked_sum;
 
 const PREFIX: &str = "checked";
+const WIDE_INTEGER: DataType = DataType::Decimal128(38, 0);
 
 /// Replaces integer arithmetic by calls that check it. It runs once the operands have one type,
 /// and before any constant is folded.
@@ -34,14 +36,14 @@ impl AnalyzerRule for CheckArithmetic {
 }
 
 fn checked(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    use Operator::{Minus, Multiply, Plus};
+    use Operator::{BitwiseShiftLeft, BitwiseShiftRight, Minus, Multiply, Plus};
     let is_integer = |operand: &Expr| operand.get_type(schema).map(|kind| kind.is_integer());
     let (op, left, right) = match expr {
-        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Plus | Minus | Multiply), right })
-            if is_integer(&right)? && is_integer(&left)? =>
-        {
-            (op, *left, *right)
-        }
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: op @ (Plus | Minus | Multiply | BitwiseShiftLeft | BitwiseShiftRight),
+            right,
+        }) if is_integer(&right)? && is_integer(&left)? => (op, *left, *right),
         Expr::Negative(operand) if is_integer(&operand)? => {
             (Minus, lit(ScalarValue::new_zero(&operand.get_type(schema)?)?), *operand)
         }
@@ -53,7 +55,7 @@ fn checked(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         }
         first => (String::new(), vec![first]),
     };
-    signs += &op.to_string();
+    signs += &op.to_string()[..1];
     operands.push(right);
     let (name, signature) =
         (format!("{PREFIX}{signs}"), Signature::variadic_any(Volatility::Immutable));
@@ -64,7 +66,7 @@ fn checked(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
 /// plan.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Checked {
-    /// [`PREFIX`], and the sign before each operand but the first.
+    /// [`PREFIX`], and the first character of the sign before each operand but the first.
     name: String,
     signature: Signature,
 }
@@ -93,6 +95,8 @@ impl ScalarUDFImpl for Checked {
         steps.try_fold(call.args[0].clone(), |so_far, (sign, operand)| match sign {
             '+' => apply(&so_far, operand, numeric::add),
             '-' => apply(&so_far, operand, numeric::sub),
+            '<' => shift::apply(&so_far, operand, call.number_rows, shift::left),
+            '>' => shift::apply(&so_far, operand, call.number_rows, shift::right),
             _ => apply(&so_far, operand, numeric::mul),
         })
     }

@@ -16,7 +16,7 @@ use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, ReversedUDAF, Signature,
 };
 
-const WIDE_INTEGER: DataType = DataType::Decimal128(38, 0);
+use super::WIDE_INTEGER;
 
 pub(in crate::sql) fn checked_sum() -> Arc<AggregateUDF> {
     Arc::new(CheckedSum(Sum::new()).into())

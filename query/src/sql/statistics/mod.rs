@@ -1,11 +1,12 @@
 //! The statistics index: each column's type, bounds and nulls, for each section of a body.
 
+mod cache;
 mod judge;
 mod seen;
 mod skip;
 mod summary;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use cullet_fragments::index::{Grain, Indexer, Part, SectionRows, Spec, Stretch};
 use cullet_fragments::rows::RowFormat;
@@ -45,7 +46,7 @@ pub(crate) struct Statistics {
 }
 
 struct Known {
-    summary: Summary,
+    summary: Arc<Summary>,
     /// Else it also covers rows that have been replaced or removed since.
     is_exact: bool,
 }
@@ -55,14 +56,14 @@ fn read<'s>(
     state: &State,
     stretches: impl Iterator<Item = &'s Stretch>,
     cancel: &Cancel,
-) -> Result<Vec<Summary>> {
+) -> Result<Vec<Arc<Summary>>> {
     let slots: Vec<_> = stretches.map(|stretch| (stretch, OnceLock::new())).collect();
     let mut left = slots.iter();
     parallel::run(
         |(): &mut ()| Ok(left.next()),
         |(), (stretch, slot), _| {
             let summary = Summary::of(state.layout(), state.schema(), stretch.read(), cancel);
-            summary.map(|summary| drop(slot.set(summary)))
+            summary.map(|summary| drop(slot.set(Arc::new(summary))))
         },
     )?;
     Ok(slots.into_iter().filter_map(|(_, slot)| slot.into_inner()).collect())
@@ -78,7 +79,7 @@ impl Statistics {
         let mut known = Vec::with_capacity(stretches.len());
         for (part, stretch) in parts.iter().zip(&stretches) {
             let is_exact = stretch.edits().is_empty();
-            known.push(Known { summary: Summary::decode(part, layout)?, is_exact });
+            known.push(Known { summary: cache::decoded(part, layout)?, is_exact });
         }
         let added = read(state, stretches.iter().skip(known.len()), cancel)?;
         known.extend(added.into_iter().map(|summary| Known { summary, is_exact: true }));
@@ -89,7 +90,7 @@ impl Statistics {
                 *known = Known { summary, is_exact: true };
             }
         }
-        let all = Summary::join(layout, known.iter().map(|known| &known.summary));
+        let all = Summary::join(layout, known.iter().map(|known| &*known.summary));
         Ok(Statistics { types: all.types(layout, state.schema())?, stretches, known })
     }
 }
@@ -110,12 +111,12 @@ fn cover_edits(state: &State, stretches: &[Stretch], known: &mut [Known]) -> Res
         let mut survey = Survey::new(layout, schema)?;
         survey.push(&rows.collect::<Vec<_>>().concat())?;
         let new = survey.finish();
-        known.summary = Summary::join(layout, [&known.summary, &new].into_iter());
+        known.summary = Summary::join(layout, [&*known.summary, &new].into_iter()).into();
         replacements.push(new);
     }
-    let untouched = known.iter().filter(|known| known.is_exact).map(|known| &known.summary);
+    let untouched = known.iter().filter(|known| known.is_exact).map(|known| &*known.summary);
     let least = Summary::join(layout, untouched.chain(&replacements));
-    let most = Summary::join(layout, known.iter().map(|known| &known.summary));
+    let most = Summary::join(layout, known.iter().map(|known| &*known.summary));
     let fit_alike = least.0.iter().zip(&most.0).all(|(one, other)| one.1.fits == other.1.fits);
     Ok(fit_alike && least.types(layout, schema)?.columns() == most.types(layout, schema)?.columns())
 }

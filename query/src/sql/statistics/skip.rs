@@ -7,6 +7,7 @@ use arrow_array::{
     ArrayRef, BooleanArray, Decimal128Array, Float32Array, Float64Array, Int64Array,
     StringViewArray, UInt64Array,
 };
+use arrow_schema::SchemaRef;
 use cullet_fragments::schema::Storage;
 use datafusion::arrow::compute::cast;
 use datafusion::catalog::Session;
@@ -46,16 +47,20 @@ impl Side {
 }
 
 impl Statistics {
-    /// For each stretch, whether a row in it may pass all of `filters`.
-    pub fn may_match(&self, session: &dyn Session, filters: &[Expr]) -> Vec<bool> {
+    /// For each stretch, whether a row in it may pass all of `filters`, which read `columns`.
+    pub fn may_match(
+        &self,
+        session: &dyn Session,
+        columns: &SchemaRef,
+        filters: &[Expr],
+    ) -> Vec<bool> {
         let mut wanted = vec![true; self.stretches.len()];
-        let Ok(schema) = DFSchema::try_from(self.types.schema()) else { return wanted };
+        let Ok(schema) = DFSchema::try_from(columns.clone()) else { return wanted };
         // A filter that cannot be judged here rules nothing out; the rows still go through it.
         for filter in filters {
             let judged =
                 session.create_physical_expr(filter.clone(), &schema).ok().and_then(|it| {
-                    let builder =
-                        PruningPredicateBuilder::new().with_file_schema(self.types.schema());
+                    let builder = PruningPredicateBuilder::new().with_file_schema(columns.clone());
                     builder.build(it)?.prune(self).ok()
                 });
             wanted.iter_mut().zip(judged.into_iter().flatten()).for_each(|(all, one)| *all &= one);

@@ -20,6 +20,11 @@ type Entry = (String, u64, u16, u8, u8, Option<(f64, f64)>, Option<(String, Stri
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Summary(pub(super) Vec<(String, Seen)>);
 
+pub(super) fn unreadable() -> Error {
+    let advice = "the statistics index cannot be read; `cullet index drop` removes it";
+    Error::Untrusted(advice.to_owned())
+}
+
 impl Summary {
     pub(super) fn of(
         layout: &Layout,
@@ -46,14 +51,9 @@ impl Summary {
         Ok(encoded.map_err(|error| Error::Refused(format!("no statistics: {error}")))?.into())
     }
 
-    pub(super) fn decode(bytes: &[u8], layout: &Layout) -> Result<Summary> {
-        let entries = serde_ipld_dagcbor::from_slice::<Vec<Entry>>(bytes).ok();
-        let is_table = layout.format == RowFormat::Csv;
-        let entries = entries.filter(|all| !is_table || all.len() == layout.columns.len());
-        let entries = entries.ok_or_else(|| {
-            let advice = "the statistics index cannot be read; `cullet index drop` removes it";
-            Error::Untrusted(advice.to_owned())
-        })?;
+    pub(super) fn decode(bytes: &[u8]) -> Result<Summary> {
+        let entries: Vec<Entry> =
+            serde_ipld_dagcbor::from_slice(bytes).map_err(|_| unreadable())?;
         let column = |(name, values, fits, whole, scale, numbers, texts): Entry| {
             (name, Seen { values, fits, whole, scale, numbers, texts })
         };

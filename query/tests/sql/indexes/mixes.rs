@@ -192,7 +192,7 @@ impl Trial {
         match rng.u8(..6) {
             0 | 1 => format!("SELECT {columns} {from}"),
             2 => format!(
-                "SELECT tag, count(*), sum(id), avg(id), min(n), count(x) {from} GROUP BY tag ORDER BY tag"
+                "SELECT tag, count(*), sum(id), avg(id), min(n), min(x), max(x), count(x) {from} GROUP BY tag ORDER BY tag"
             ),
             _ => {
                 let way = pick(
