@@ -42,10 +42,6 @@ fn session() -> Result<&'static SessionState, SqlError> {
     }
 }
 
-fn refused<T>(reason: impl Into<String>) -> Result<T, SqlError> {
-    Err(SqlError::Query(reason.into()))
-}
-
 /// Refuses all but one expression of a bounded length.
 fn require_one_expression(text: &str) -> Result<(), SqlError> {
     let tokens =

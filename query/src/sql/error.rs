@@ -44,6 +44,10 @@ struct Carried {
     error: Mutex<Option<Error>>,
 }
 
+pub(crate) fn refused<T>(reason: impl Into<String>) -> Result<T, SqlError> {
+    Err(SqlError::Query(reason.into()))
+}
+
 /// `error` in a form that becomes [`SqlError::Data`] again.
 pub(crate) fn external(error: Error) -> DataFusionError {
     let carried = Carried { message: error.to_string(), error: Mutex::new(Some(error)) };

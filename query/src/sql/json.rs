@@ -15,13 +15,14 @@ use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ReturnFieldArgs, ScalarFunctionArgs,
+    ColumnarValue, Expr, ExprSchemable, LogicalPlan, ReturnFieldArgs, ScalarFunctionArgs,
     ScalarUDF, ScalarUDFImpl, Signature,
 };
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 use datafusion_functions_json::json_field_metadata;
 use datafusion_functions_json::udfs::json_get_json_udf;
 
+use super::compare::compares;
 use super::json_path::JsonPaths;
 
 /// In a field's metadata: its values were taken out of JSON, and have not been given a type.
@@ -122,14 +123,8 @@ pub(super) fn require_types(plan: &LogicalPlan) -> Result<()> {
 
 /// The operands that `expr` itself compares or sorts by.
 fn compared(expr: &Expr) -> Vec<&Expr> {
-    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
     match expr {
-        Expr::BinaryExpr(both) => match both.op {
-            Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom => {
-                vec![&both.left, &both.right]
-            }
-            _ => Vec::new(),
-        },
+        Expr::BinaryExpr(both) if compares(both.op) => vec![&both.left, &both.right],
         Expr::Between(range) => vec![&range.expr],
         Expr::InList(list) => vec![&list.expr],
         Expr::InSubquery(list) => vec![&list.expr],

@@ -96,10 +96,6 @@ impl Dialect for Sql {
     );
 }
 
-fn refused<T>(reason: impl Into<String>) -> Result<T, SqlError> {
-    Err(SqlError::Query(reason.into()))
-}
-
 /// The one statement in `sql`.
 pub(crate) fn parse(sql: &str) -> Result<Statement, SqlError> {
     if sql.len() > MAX_QUERY_BYTES {

@@ -143,6 +143,30 @@ fn times_are_compared_exactly_in_any_year() {
 }
 
 #[test]
+fn a_time_far_from_ours_gives_the_right_value_or_an_error() {
+    let store = Store::new();
+    store.create("t.csv", DAYS);
+    let whole = "max(ts) - min(ts)";
+    let sql = format!("SELECT extract(epoch FROM {whole}), extract(day FROM {whole}) FROM t");
+    assert_eq!(store.rows(&sql), "315537897599.0,3652058");
+    let binned = "date_bin(INTERVAL '1 hour', CASE id WHEN 2 THEN ts END)";
+    assert_eq!(store.rows(&format!("SELECT {binned} FROM t WHERE id > 1")), "2020-04-20T08:00:00 ");
+    let sql = "SELECT to_timestamp(id + 0.5), d - INTERVAL '48 hours' FROM t WHERE id = 3";
+    assert_eq!(store.rows(sql), "1970-01-01T00:00:03.500,9999-12-29");
+    for (value, reason) in [
+        ("date_bin(INTERVAL '1 hour', ts)", "out of the range of date_bin"),
+        (&format!("extract(second FROM {whole})"), "out of the range of date_part"),
+        (&format!("extract(millisecond FROM {whole})"), "multiply its epoch"),
+        ("to_timestamp(extract(epoch FROM ts))", "ast"),
+        ("extract(epoch FROM ts)::timestamp", "use to_timestamp"),
+        ("d + INTERVAL '1 hour'", "whole days"),
+        ("coalesce(ts, now())", "exceeds"),
+    ] {
+        store.refuses(&format!("SELECT {value} FROM t"), reason);
+    }
+}
+
+#[test]
 fn expressions_may_differ_only_by_a_cast() {
     let store = Store::new();
     store.create("t.csv", "v,f\n9,1.5\n30,1.75\n");
@@ -174,6 +198,7 @@ fn the_extremes_of_a_group_do_not_depend_on_the_order_of_its_rows() {
         let sql = format!("SELECT min({x}), max({x}) FROM t GROUP BY g, way ORDER BY g");
         assert_eq!(store.rows(&sql), expected);
     }
+    assert_eq!(store.rows("SELECT count(*), count(DISTINCT x) FROM t WHERE g = 0"), "4,1");
     let top = "SELECT g FROM t GROUP BY g ORDER BY max(x) DESC NULLS FIRST LIMIT 3";
     assert_eq!(store.rows(top), "4 1 2");
 }

@@ -144,9 +144,12 @@ impl Source for Picked {
     }
 
     fn read(&self) -> Result<Vec<RecordBatch>> {
-        let rows = self.positions.iter().map(|position| self.state.row(*position));
-        let rows = rows.collect::<Result<Vec<_>>>()?.concat();
-        Ok(vec![self.types.decode(&rows, &self.projection)?])
+        let mut chunks = self.state.read_rows(&self.positions)?;
+        let mut decoder = self.types.decoder(&self.projection);
+        while let Some(rows) = chunks.next_rows()? {
+            decoder.push(rows)?;
+        }
+        Ok(vec![decoder.finish()?])
     }
 }
 

@@ -29,16 +29,15 @@ impl AnalyzerRule for CompareExactly {
     }
 }
 
+pub(super) fn compares(op: Operator) -> bool {
+    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
+    matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
+}
+
 /// What `expr` compares with one another.
 fn operands(expr: &mut Expr) -> Vec<&mut Expr> {
-    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
     match expr {
-        Expr::BinaryExpr(both) => match both.op {
-            Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom => {
-                vec![&mut *both.left, &mut *both.right]
-            }
-            _ => Vec::new(),
-        },
+        Expr::BinaryExpr(both) if compares(both.op) => vec![&mut *both.left, &mut *both.right],
         Expr::Between(range) => vec![&mut *range.expr, &mut *range.low, &mut *range.high],
         Expr::InList(among) => [&mut *among.expr].into_iter().chain(&mut among.list).collect(),
         Expr::Case(case) if case.expr.is_some() => {
@@ -52,6 +51,16 @@ fn operands(expr: &mut Expr) -> Vec<&mut Expr> {
 fn exact(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     // What has no type is refused by the next rule.
     let kind_of = |expr: &Expr| expr.get_type(schema).unwrap_or(DataType::Null);
+    if let Expr::AggregateFunction(call) = &mut expr
+        && call.params.distinct
+        && call.func.name() == "count"
+        && let [value] = &mut call.params.args[..]
+        && kind_of(value).is_floating()
+    {
+        // The two zeros are equal, and DataFusion counts bit patterns. Adding zero makes them one.
+        *value = std::mem::take(value) + lit(0_f32);
+        return Ok(Transformed::yes(expr));
+    }
     let with_rows = match &expr {
         Expr::InSubquery(among) => Some((&among.expr, &among.subquery)),
         Expr::SetComparison(among) => Some((&among.expr, &among.subquery)),

@@ -1,7 +1,8 @@
-//! Makes integer overflow an error. DataFusion's own `+`, `-`, `*`, `<<` and `sum` wrap around.
+//! Makes overflow an error. DataFusion's own `+`, `-`, `*`, `<<` and `sum` wrap around.
 
 mod shift;
 mod sum;
+mod time;
 
 use arrow_schema::{DataType, Field, FieldRef};
 use datafusion::arrow::compute::kernels::numeric;
@@ -47,7 +48,7 @@ fn checked(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         Expr::Negative(operand) if is_integer(&operand)? => {
             (Minus, lit(ScalarValue::new_zero(&operand.get_type(schema)?)?), *operand)
         }
-        other => return Ok(Transformed::no(other)),
+        other => return time::checked(other, schema),
     };
     let (mut signs, mut operands) = match left {
         Expr::ScalarFunction(call) if call.func.inner().is::<Checked>() => {
