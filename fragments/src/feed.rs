@@ -10,6 +10,7 @@ use crate::block::mentioned;
 use crate::error::{Error, Result};
 use crate::history::{Commit, ancestor, at_fragment, pruned};
 use crate::state::State;
+use crate::table::Link;
 
 /// How much of a dataset's history a reader has seen. A CID cannot say that, since a compaction may
 /// be signed after fragments that it does not fold.
@@ -64,11 +65,15 @@ impl State {
     }
 
     /// The change fragment `number`, by the word of the one after it: it may be pruned itself.
-    fn fragment_numbered(&self, number: u64) -> Result<Option<Cid>> {
+    /// If that one is `at_hand`, no walk is needed.
+    fn fragment_numbered(&self, number: u64, at_hand: Option<&Commit>) -> Result<Option<Cid>> {
         if number == self.view.tally().number {
             return Ok(self.view.chain_end());
         }
-        let next = at_fragment(self.io(), &self.view, number + 1)?.and_then(|view| view.tip);
+        let next = match at_hand.filter(|it| it.height.is_none() && it.number == number + 1) {
+            Some(commit) => Some(Link::load(self.io(), &commit.cid)?),
+            None => at_fragment(self.io(), &self.view, number + 1)?.and_then(|view| view.tip),
+        };
         Ok(mentioned(next.ok_or_else(|| pruned(&self.view))?.fragment.prev))
     }
 
@@ -86,9 +91,7 @@ impl State {
             until.view = self.view.at(io, &ancestor(io, &self.view, seen.height + 1)?, None)?;
             version = mentioned(until.view.base.version.parents.first().copied());
         }
-        if seen.version != mark(version)
-            || seen.fragment != mark(self.fragment_numbered(seen.number)?)
-        {
+        if seen.version != mark(version) {
             return Err(foreign);
         }
         let mut unseen = VecDeque::new();
@@ -99,6 +102,9 @@ impl State {
             }
             unseen.push_front(commit);
             unseen.truncate(limit);
+        }
+        if seen.fragment != mark(self.fragment_numbered(seen.number, unseen.front())?) {
+            return Err(foreign);
         }
         let advance = |commit: Commit| {
             if commit.number > seen.number + u64::from(commit.height.is_none()) {

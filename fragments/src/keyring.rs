@@ -1,5 +1,5 @@
-//! A store's signing keys: `signing-key`, then `signing-key.2` and on, as rotations and
-//! adoptions add them.
+//! A store's signing keys: `signing-key`, then `signing-key.2` and on as rotations add them, and
+//! `signing-key.adopted-…` for those of other stores.
 //!
 //! No key is ever replaced or deleted, and each dataset is signed with a key that it accepts. So a
 //! rotation that stops anywhere leaves every dataset writable.
@@ -11,80 +11,103 @@ use crate::error::{Error, Result};
 use crate::repository::{Repository, decode_secret, random};
 
 const KEY_FILE: &str = "signing-key";
+const ADOPTED: &str = ".adopted-";
 
-/// The keys that have been read, oldest first. The list only grows, so it can lend them out.
+/// The keys that have been read. The list only grows, so it can lend them out.
 #[derive(Default)]
 pub(crate) struct Keyring(OnceLock<Box<Key>>);
 
 struct Key {
-    number: u32,
+    file: KeyFile,
     signer: Signer,
-    newer: Keyring,
+    rest: Keyring,
+}
+
+/// The greatest signs new datasets.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum KeyFile {
+    /// By the end of its DID.
+    Adopted(String),
+    Own(u32),
+}
+
+impl KeyFile {
+    fn parse(name: &str) -> Option<Self> {
+        let suffix = name.strip_prefix(KEY_FILE)?;
+        match suffix.strip_prefix(ADOPTED) {
+            Some(id) => {
+                id.chars().all(|it| it.is_ascii_alphanumeric()).then(|| Self::Adopted(id.into()))
+            }
+            None if suffix.is_empty() => Some(Self::Own(1)),
+            None => suffix.strip_prefix('.')?.parse().ok().map(Self::Own),
+        }
+    }
+
+    fn name(&self) -> String {
+        match self {
+            Self::Adopted(id) => format!("{KEY_FILE}{ADOPTED}{id}"),
+            Self::Own(1) => KEY_FILE.to_owned(),
+            Self::Own(number) => format!("{KEY_FILE}.{number}"),
+        }
+    }
+
+    fn number(&self) -> Option<u32> {
+        if let Self::Own(number) = self { Some(*number) } else { None }
+    }
 }
 
 impl Keyring {
     fn keys(&self) -> impl Iterator<Item = &Key> {
-        std::iter::successors(self.0.get(), |key| key.newer.0.get()).map(|key| &**key)
+        std::iter::successors(self.0.get(), |key| key.rest.0.get()).map(|key| &**key)
     }
 
     /// The newest key that `entry` makes an owner, else the newest that it lets write.
     fn accepted_by(&self, entry: &Authority) -> Option<&Signer> {
-        let newest_of =
-            |dids: &[Did]| self.keys().filter(|key| dids.contains(&key.signer.did)).last();
+        let newest_of = |dids: &[Did]| {
+            self.keys().filter(|key| dids.contains(&key.signer.did)).max_by_key(|key| &key.file)
+        };
         newest_of(&entry.owners).or_else(|| newest_of(&entry.writers)).map(|key| &key.signer)
     }
 }
 
-fn file_name(number: u32) -> String {
-    match number {
-        1 => KEY_FILE.to_owned(),
-        _ => format!("{KEY_FILE}.{number}"),
-    }
-}
-
 impl Repository {
-    /// Reads the key file `number`, or makes it, unless a key as new has been read. Gives the newest.
-    fn load_key(&self, number: u32) -> Result<&Key> {
+    /// The key in `file`, which is read once, and made if there is none.
+    fn load_key(&self, file: &KeyFile) -> Result<&Key> {
         let mut ring = &self.shared.keys;
         loop {
             let key = match ring.0.get() {
                 Some(key) => key,
                 None => {
-                    let signer = Signer::new(&self.secret(&file_name(number), random()?)?);
-                    ring.0
-                        .get_or_init(|| Box::new(Key { number, signer, newer: Keyring::default() }))
+                    let signer = Signer::new(&self.secret(&file.name(), random()?)?);
+                    let key = Key { file: file.clone(), signer, rest: Keyring::default() };
+                    ring.0.get_or_init(|| Box::new(key))
                 }
             };
-            if key.number >= number && key.newer.0.get().is_none() {
+            if key.file == *file {
                 return Ok(key);
             }
-            ring = &key.newer;
+            ring = &key.rest;
         }
     }
 
-    /// Takes in the keys that other processes have made.
-    fn newest_key(&self) -> Result<&Key> {
-        let number = |name: &str| match name.strip_prefix(KEY_FILE)? {
-            "" => Some(1),
-            suffix => suffix.strip_prefix('.')?.parse().ok(),
-        };
+    /// Takes in the keys that other processes have made, and gives the newest one's number.
+    fn read_keys(&self) -> Result<u32> {
         let files = self.store().path().read_dir().into_iter().flatten().flatten();
-        let mut numbers: Vec<u32> =
-            files.filter_map(|file| number(file.file_name().to_str()?)).collect();
-        numbers.sort_unstable();
-        let newest = numbers.pop().unwrap_or(1);
-        numbers.into_iter().try_for_each(|number| self.load_key(number).map(drop))?;
-        self.load_key(newest)
+        for file in files.filter_map(|file| KeyFile::parse(file.file_name().to_str()?)) {
+            self.load_key(&file)?;
+        }
+        Ok(self.shared.keys.keys().filter_map(|key| key.file.number()).max().unwrap_or(1))
     }
 
     /// The key that new datasets get.
     pub(crate) fn signer(&self) -> Result<&Signer> {
-        Ok(&self.newest_key()?.signer)
+        Ok(&self.load_key(&KeyFile::Own(self.read_keys()?))?.signer)
     }
 
     /// Makes sure that the first key exists, which must not wait for the writer lock.
     pub(crate) fn load_keys(&self) -> Result<()> {
-        self.shared.keys.0.get().map_or_else(|| self.signer().map(drop), |_| Ok(()))
+        let has_own = self.shared.keys.keys().any(|key| key.file.number().is_some());
+        if has_own { Ok(()) } else { self.signer().map(drop) }
     }
 
     /// The key to sign with under `entry`; the newest, if that accepts none.
@@ -98,7 +121,9 @@ impl Repository {
 
     /// Makes a key, durably, which is the newest from then on.
     pub(crate) fn add_key(&self) -> Result<Did> {
-        Ok(self.load_key(self.newest_key()?.number.saturating_add(1))?.signer.did.clone())
+        self.load_keys()?;
+        let file = KeyFile::Own(self.read_keys()?.saturating_add(1));
+        Ok(self.load_key(&file)?.signer.did.clone())
     }
 
     /// Takes in the key file of another store, so that this one can write to that one's datasets.
@@ -111,13 +136,8 @@ impl Repository {
         })?;
         let did = Signer::new(&adopted).did;
         if !self.dids()?.contains(&did) {
-            // The highest number is the store's own key, so that is written again after the other.
-            let own = self.secret(&file_name(self.newest_key()?.number), random()?)?;
-            for secret in [adopted, own] {
-                let next =
-                    || Ok::<_, Error>(file_name(self.newest_key()?.number.saturating_add(1)));
-                while self.secret(&next()?, secret)? != secret {}
-            }
+            let id = did.to_string().replace("did:key:", "");
+            self.secret(&KeyFile::Adopted(id).name(), adopted)?;
         }
         Ok(did)
     }
@@ -128,14 +148,12 @@ impl Repository {
             && self.dids().is_ok_and(|own| own.contains(did))
     }
 
-    /// Every key that this store holds, oldest first. The last is [`did`](Self::did).
+    /// Every key that this store holds: those adopted, then its own from the oldest. The last is
+    /// [`did`](Self::did).
     pub fn dids(&self) -> Result<Vec<Did>> {
-        self.newest_key()?;
-        let mut dids: Vec<Did> = Vec::new();
-        for Key { signer, .. } in self.shared.keys.keys() {
-            dids.retain(|did| *did != signer.did);
-            dids.push(signer.did.clone());
-        }
-        Ok(dids)
+        self.signer()?;
+        let mut keys: Vec<_> = self.shared.keys.keys().collect();
+        keys.sort_by_key(|key| &key.file);
+        Ok(keys.iter().map(|key| key.signer.did.clone()).collect())
     }
 }

@@ -33,7 +33,15 @@ pub(super) fn listed_lines(
         lines.field("erased", format_args!("{what} at {}{why}", erasure.created))?;
     }
     match holding {
-        Holding::Held { format, rows: Some(rows) } => {
+        Holding::Held { format, rows: Some(rows), erased_without_note: gone } => {
+            if !gone.is_empty() {
+                let advice = "`--json` lists them, and `private erase` publishes one";
+                let gone = count(gone.len() as u64, "row");
+                lines.field(
+                    "erased",
+                    format_args!("{gone} with no note in this dataset; {advice}"),
+                )?;
+            }
             lines.field("vault", format_args!("holds it: {format}, {} added", count(*rows, "row")))
         }
         Holding::Held { .. } => lines.field("vault", "holds it: opaque bytes"),

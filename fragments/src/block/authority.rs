@@ -6,6 +6,7 @@ use serde_bytes::ByteArray;
 
 use super::signing::Signature;
 use super::{Did, Mention, Time, signed, tag};
+use crate::error::{Error, Result};
 
 tag!(AuthorityTag = "cullet/authority/1");
 
@@ -71,6 +72,20 @@ impl Authority {
             created: Time::now(),
             signature: None,
         }
+    }
+
+    /// Refuses this store's key, `did`, unless it may write.
+    pub fn require_writer(&self, did: &Did) -> Result<()> {
+        if self.may_write(did) {
+            return Ok(());
+        }
+        let owners: Vec<_> = self.owners.iter().map(ToString::to_string).collect();
+        Err(Error::NotAllowed(format!(
+            "this store's key, {did}, is not one of the dataset's writers; an owner ({}) can add it \
+             with `cullet writer add`, and if the dataset is yours, take in your old key with \
+             `cullet whoami --adopt`",
+            owners.join(", ")
+        )))
     }
 
     /// An unsigned entry that follows this one, whose CID is `cid`, and changes nothing yet.

@@ -53,15 +53,6 @@ impl Stretch {
         self.positions.clone()
     }
 
-    /// The number in the state of the row at `offset` in the section, unless it was removed.
-    pub fn position_of(&self, offset: u64) -> Option<u64> {
-        let (before, from) =
-            self.edits.split_at(self.edits.partition_point(|edit| edit.0 < offset));
-        let removed = before.iter().filter(|(_, row)| row.is_none()).count() as u64;
-        let position = self.positions.start.checked_add(offset - removed)?;
-        (position < self.positions.end && from.first() != Some(&(offset, None))).then_some(position)
-    }
-
     /// About how many bytes its rows take.
     pub fn bytes(&self) -> u64 {
         self.bytes

@@ -14,14 +14,14 @@ use super::Vault;
 use super::file::Checked;
 use super::ledger::{Kind, Link};
 use super::merkle::{Heading, SALT_BYTES, Salt, climb, leaf};
-use super::verify::Entries;
+use super::verify::check_author;
 use crate::block::{Did, Digest, Mention, Time, Verifier, mentioned};
 use crate::error::{Error, Result, require};
 use crate::export::row_json;
 use crate::io::{Decoded, Io, encode, get_uncached};
 use crate::report::as_text;
 use crate::rows::{MAX_ROW_BYTES, RowFormat};
-use crate::verify::{Expected, check_authority};
+use crate::verify::{Chain, Expected};
 
 /// The largest row, with room for a long authority chain.
 const MAX_BYTES: usize = MAX_ROW_BYTES + 8 * MAX_BLOCK;
@@ -91,11 +91,12 @@ pub struct Disclosed {
 
 /// A writer who has been removed can still sign, and claim that it was earlier. So its commitment
 /// must lead to the fragment that the next authority entry names. Gives the fragments on the way.
-fn anchors(io: Io<'_>, entries: &Entries, commitment: &Link) -> Result<Vec<Cid>> {
+fn anchors(io: Io<'_>, authority: &Chain, commitment: &Link) -> Result<Vec<Cid>> {
     let Link { cid, fragment } = commitment;
-    let later = entries.0.iter().take_while(|(entry, _)| *entry != fragment.authority);
-    let is_removed = later.clone().any(|(_, entry)| !entry.may_write(&fragment.author));
-    let Some((_, next)) = later.last().filter(|_| is_removed) else { return Ok(Vec::new()) };
+    let place = authority.cited(cid, &fragment.authority, &fragment.author)?;
+    let later = &authority.entries[place + 1..];
+    let is_removed = later.iter().any(|entry| !entry.may_write(&fragment.author));
+    let Some(next) = later.first().filter(|_| is_removed) else { return Ok(Vec::new()) };
     let (mut anchors, mut step) = (Vec::new(), next.private.map(|(_, last)| last.0));
     while step != Some(*cid) {
         let link = step.map(|step| Link::load(io, &step)).transpose()?;
@@ -123,14 +124,13 @@ impl Disclosure {
     fn check(&self, Expected { trust, since }: &Expected) -> Result<Disclosed> {
         let io = Io { blocks: self, decoded: &Decoded::default() };
         let mut signatures = Verifier::default();
-        check_authority(io, &self.authority.0, &mut signatures)?;
-        let entries = Entries::load(io, self.authority.0)?;
+        let chain = Chain::check(io, &self.authority.0, &mut signatures)?;
         let link = Link::load(io, &self.commitment.0)?;
         let dataset =
-            entries.check_author(&link, &mut signatures)?.dataset(&link.fragment.authority);
+            check_author(&chain, &link, &mut signatures)?.dataset(&link.fragment.authority);
         let (Link { cid, fragment }, heading) = (&link, &self.heading);
         require(fragment.kind == Kind::Commitment, cid, "it is not a commitment")?;
-        anchors(io, &entries, &link)?;
+        anchors(io, &chain, &link)?;
 
         let leaf = leaf(&[&self.salt[..], &self.row].concat());
         let top = climb(leaf, self.number, heading.rows, &self.path);
@@ -145,13 +145,13 @@ impl Disclosure {
         require(is_one_row, cid, "what it commits to is not one canonical row")?;
 
         // Anyone can list a key as an owner, so the trusted one must have signed.
-        let has_signed = |did: &Did| entries.0.iter().any(|(_, entry)| entry.author == *did);
+        let has_signed = |did: &Did| chain.entries.iter().any(|entry| entry.author == *did);
         if let Some(trust) = trust.as_ref().filter(|trust| !has_signed(trust)) {
             let reason = format!("the trusted key {trust} has signed no entry of this chain");
             return Err(Error::invalid(&self.authority.0, reason));
         }
         // A removed writer would leave out the entry that removed it.
-        let is_known = |known: &Cid| known == cid || entries.0.iter().any(|(it, _)| it == known);
+        let is_known = |known: &Cid| known == cid || chain.cids.contains(known);
         if let Some(missing) = since.iter().find(|known| !is_known(known)) {
             return Err(Error::Untrusted(format!(
                 "{missing} is neither the disclosure's commitment nor an entry of its authority \
@@ -168,7 +168,7 @@ impl Disclosure {
             fragment: *cid,
             signer: fragment.author.clone(),
             created: fragment.created,
-            owners: entries.0.first().map(|(_, last)| last.owners.clone()).unwrap_or_default(),
+            owners: chain.entries.last().map(|last| last.owners.clone()).unwrap_or_default(),
             trusted: trust.clone(),
         })
     }
@@ -202,9 +202,9 @@ impl Vault {
             let (salt, bytes) = file.salted_row(row, &mut checked)?.split_at(SALT_BYTES);
             let (salt, bytes) = (Salt::new(std::array::from_fn(|at| salt[at])), bytes.to_vec());
             let authority = self.repository.entry(name)?.view.authority;
-            let entries = Entries::load(io, authority)?;
-            let anchors = anchors(io, &entries, &record.commitment)?;
-            let cids = entries.0.iter().map(|(cid, _)| cid).chain([&record.commitment.cid]);
+            let chain = Chain::check(io, &authority, &mut Verifier::default())?;
+            let anchors = anchors(io, &chain, &record.commitment)?;
+            let cids = chain.cids.iter().chain([&record.commitment.cid]);
             let blocks =
                 cids.chain(&anchors).map(|cid| Ok((cid.to_string(), io.read(cid)?.into())));
             Ok(Disclosure {

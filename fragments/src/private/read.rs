@@ -5,7 +5,7 @@ use std::io::Write;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::file::Checked;
+use super::file::{Checked, VaultFile};
 use super::ledger::Record;
 use super::merkle::{Heading, SALT_BYTES};
 use super::{Commitment, Vault};
@@ -33,6 +33,10 @@ pub enum Holding {
         format: RowFormat,
         /// How many were added, erased ones included; `None` for opaque bytes.
         rows: Option<u64>,
+        /// The rows that are gone by a note which the dataset lacks, since it was restored from an
+        /// older archive. Erasing them again publishes one.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        erased_without_note: Vec<u64>,
     },
     /// Nothing: it is in another vault, lost or erased.
     Absent,
@@ -41,6 +45,14 @@ pub enum Holding {
         /// What is wrong with it.
         fault: String,
     },
+}
+
+impl Holding {
+    fn of(file: &VaultFile) -> Result<Self> {
+        let Heading { format, rows, .. } = *file.heading();
+        let rows = (format != RowFormat::Bytes).then_some(rows);
+        Ok(Holding::Held { format, rows, erased_without_note: file.erased_without_note()? })
+    }
 }
 
 /// Writes rows as one file, and nothing before the first of them has passed its check.
@@ -91,12 +103,9 @@ impl Vault {
     /// A state's commitments, oldest first, each with what this vault has of it.
     pub fn list(&self, reference: &str) -> Result<Vec<Listed>> {
         let describe = |record: &Record| {
-            let holding = match self.settle(record) {
-                Ok(Some(file)) => {
-                    let Heading { format, rows, .. } = *file.heading();
-                    Holding::Held { format, rows: (format != RowFormat::Bytes).then_some(rows) }
-                }
-                Ok(None) => Holding::Absent,
+            let held = self.settle(record).and_then(|it| it.as_ref().map(Holding::of).transpose());
+            let holding = match held {
+                Ok(held) => held.unwrap_or(Holding::Absent),
                 Err(error @ Error::DamagedVault { .. }) => {
                     Holding::Damaged { fault: error.to_string() }
                 }
@@ -149,7 +158,7 @@ impl Vault {
     pub fn find(&self, name: &str, label: &str, column: &str, value: &str) -> Result<Vec<u64>> {
         self.reading(name, label, |_, file| {
             file.require_rows()?;
-            let (layout, found) = (file.heading().layout(), Mutex::new(Vec::new()));
+            let layout = file.heading().layout();
             if layout.format == RowFormat::Csv && !layout.columns.iter().any(|it| it == column) {
                 return Err(Error::NotFound(format!(
                     "{label:?} has no column {column:?}, only {:?}",
@@ -160,19 +169,12 @@ impl Vault {
             let is_plain = layout.format != RowFormat::Cbor
                 && !value.contains(|it: char| it == '"' || it == '\\' || it.is_control());
             let finder = memchr::memmem::Finder::new(if is_plain { value } else { "" });
-            let is_wanted = |(_, row): &(u64, &[u8])| {
+            let is_wanted = |row: &[u8]| {
                 let is_the_cell =
                     |(name, cell): &(_, Cell<'_>)| *name == column && is_spelled(cell, value);
                 finder.find(row).is_some() && layout.cells(row).iter().any(is_the_cell)
             };
-            file.scan(|group, _| {
-                let rows: Vec<_> = group.live_rows().filter(is_wanted).map(|row| row.0).collect();
-                found.lock().extend(rows);
-                Ok(())
-            })?;
-            let mut found = found.into_inner();
-            found.sort_unstable();
-            Ok(found)
+            file.numbers_of(|_, row| row.is_some_and(is_wanted))
         })
     }
 }

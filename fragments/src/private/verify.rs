@@ -1,53 +1,34 @@
 //! Checks private fragments. They hold no data, so this needs no vault.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 
 use cullet_store::Cid;
 
 use super::ledger::{Kind, Link, last_link, pages};
 use crate::block::{Authority, Did, Verifier, Version, mentioned};
-use crate::error::{Error, Result, require};
+use crate::error::{Result, require};
 use crate::head::check_name;
 use crate::io::Io;
 use crate::table::View;
+use crate::verify::Chain;
 
-/// An authority chain that has been checked, newest entry first.
-pub(super) struct Entries(pub Vec<(Cid, Arc<Authority>)>);
-
-impl Entries {
-    pub fn load(io: Io<'_>, last: Cid) -> Result<Self> {
-        let (mut entries, mut next) = (Vec::new(), Some(last));
-        while let Some(cid) = next {
-            let entry = io.load::<Authority>(&cid)?;
-            next = entry.prev;
-            entries.push((cid, entry));
-        }
-        Ok(Entries(entries))
-    }
-
-    /// Checks the signature, and that the author could write then. Gives the entry in force.
-    pub fn check_author(&self, link: &Link, signatures: &mut Verifier) -> Result<&Authority> {
-        let Link { cid, fragment } = link;
-        signatures.check(cid, &**fragment)?;
-        let place = self.0.iter().position(|(entry, _)| *entry == fragment.authority);
-        let place = place.ok_or_else(|| {
-            Error::invalid(cid, "it cites an authority entry that is not this dataset's")
-        })?;
-        let entry = &self.0[place].1;
-        if !entry.may_write(&fragment.author) {
-            let reason = format!("its author, {}, was not allowed to write", fragment.author);
-            return Err(Error::invalid(cid, reason));
-        }
-        let before = |entry: &Authority| entry.private.map_or(0, |(number, _)| number);
-        let is_in_force = before(entry) < fragment.number
-            && entry.after.height <= fragment.height
-            && self.0[..place].last().is_none_or(|(_, next)| {
-                fragment.number <= before(next) && fragment.height <= next.after.height
-            });
-        require(is_in_force, cid, "the authority entry that it cites was not in force then")?;
-        Ok(entry)
-    }
+/// Checks the signature, and that the author could write then. Gives the entry in force.
+pub(super) fn check_author<'c>(
+    authority: &'c Chain,
+    Link { cid, fragment }: &Link,
+    signatures: &mut Verifier,
+) -> Result<&'c Authority> {
+    signatures.check(cid, &**fragment)?;
+    let place = authority.cited(cid, &fragment.authority, &fragment.author)?;
+    let entry = &authority.entries[place];
+    let before = |entry: &Authority| entry.private.map_or(0, |(number, _)| number);
+    let is_in_force = before(entry) < fragment.number
+        && entry.after.height <= fragment.height
+        && authority.entries.get(place + 1).is_none_or(|next| {
+            fragment.number <= before(next) && fragment.height <= next.after.height
+        });
+    require(is_in_force, cid, "the authority entry that it cites was not in force then")?;
+    Ok(entry)
 }
 
 /// Checks that a note is about `commitment`, and that its author had the right.
@@ -66,23 +47,24 @@ pub(crate) fn require_not_ahead(io: Io<'_>, list: Option<Cid>, version: &Cid) ->
     require(is_held, &last.cid, "it is bound to a version that is not in this history")
 }
 
-/// Checks the private fragments of `view`'s dataset, and gives how many there are. The authority
-/// chain must have passed. `versions` are those that are held, oldest first and ending with `view`'s.
+/// Checks the private fragments of `view`'s dataset, and gives how many there are. `versions` are
+/// those that are held, oldest first and ending with `view`'s.
 pub(crate) fn check_list(
     io: Io<'_>,
     view: &View,
+    authority: &Chain,
     versions: &[Cid],
     signatures: &mut Verifier,
     signers: &mut BTreeSet<Did>,
 ) -> Result<u64> {
-    let (entries, pages) = (Entries::load(io, view.authority)?, pages(io, view.private)?);
+    let pages = pages(io, view.private)?;
     let (mut chain, mut commitments) = (Vec::<Link>::new(), HashMap::new());
     for (page_cid, page) in &pages {
         require(!page.entries.is_empty(), page_cid, "it lists nothing")?;
         for (label, cid) in &page.entries {
             let link = Link::load(io, cid)?;
             let (fragment, before) = (&link.fragment, chain.last());
-            let entry = entries.check_author(&link, signatures)?;
+            let entry = check_author(authority, &link, signatures)?;
             require(fragment.label == *label, page_cid, "it lists a fragment under another label")?;
             require(check_name("label", label).is_ok(), cid, "its label is not a valid name")?;
             let follows = fragment.number == chain.len() as u64 + 1
@@ -112,7 +94,7 @@ pub(crate) fn check_list(
             chain.push(link);
         }
     }
-    for (cid, entry) in &entries.0 {
+    for (cid, entry) in authority.cids.iter().zip(&authority.entries) {
         let Some((number, last)) = entry.private else { continue };
         let is_there = match chain.get(number.wrapping_sub(1) as usize) {
             Some(link) => link.cid == last.0,

@@ -11,7 +11,7 @@ use super::groups::Groups;
 use super::ledger::{Kind, Record, Statement, append, file_name};
 use super::merkle::{Heading, Salt};
 use super::{Commitment, Vault};
-use crate::block::{Authority, Did, Digest, Mention};
+use crate::block::{Authority, Digest, Mention};
 use crate::error::{Error, ErrorKind, Result};
 use crate::head::check_name;
 use crate::io::Io;
@@ -53,13 +53,6 @@ pub struct Recorded {
     pub notices: Vec<String>,
 }
 
-fn require_writer(io: Io<'_>, view: &View, did: &Did) -> Result<()> {
-    if io.load::<Authority>(&view.authority)?.may_write(did) {
-        return Ok(());
-    }
-    Err(Error::NotAllowed(format!("this store's key, {did}, is not one of the dataset's writers")))
-}
-
 fn refuse_taken(io: Io<'_>, view: &View, name: &str, label: &str) -> Result<()> {
     match Record::find(io, view, label)? {
         None => Ok(()),
@@ -78,7 +71,7 @@ fn require_same(draft: &Draft<'_>, identity: Cid, name: &str, expect: Option<Cid
         )));
     }
     draft.expect(expect)?;
-    require_writer(draft.io(), &draft.view, &draft.signer.did)
+    draft.io().load::<Authority>(&draft.view.authority)?.require_writer(&draft.signer.did)
 }
 
 impl Vault {
@@ -95,7 +88,8 @@ impl Vault {
         check_name("label", label)?;
         let view = repository.entry(name)?.view;
         let identity = view.table.dataset;
-        require_writer(repository.io(), &view, &repository.did()?)?;
+        let entry = repository.io().load::<Authority>(&view.authority)?;
+        entry.require_writer(&repository.signer_for(&entry)?.did)?;
         refuse_taken(repository.io(), &view, name, label)?;
 
         self.folder.create()?;

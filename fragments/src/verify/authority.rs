@@ -16,7 +16,9 @@ const REWRITTEN: &str = "an owner's authority entry names another block at this 
 
 pub(crate) struct Chain {
     /// Oldest first.
-    entries: Vec<Arc<Authority>>,
+    pub entries: Vec<Arc<Authority>>,
+    /// In the same order.
+    pub cids: Vec<Cid>,
     places: HashMap<Cid, usize>,
     last: (Cid, Arc<Authority>),
     /// What owners let stand when they removed its signer.
@@ -77,6 +79,7 @@ impl Chain {
             places: entries.iter().zip(0..).map(|((cid, _), place)| (*cid, place)).collect(),
             last: (*last, io.load(last)?),
             kept: entries.iter().flat_map(|(_, entry)| &entry.keeps).map(|kept| kept.0).collect(),
+            cids: entries.iter().map(|(cid, _)| *cid).collect(),
             entries: entries.into_iter().map(|(_, entry)| entry).collect(),
         })
     }
@@ -87,7 +90,7 @@ impl Chain {
     }
 
     /// The place of the entry that the block `cid` cites, if that lets `author` write.
-    pub(super) fn cited(&self, cid: &Cid, entry: &Cid, author: &Did) -> Result<usize> {
+    pub fn cited(&self, cid: &Cid, entry: &Cid, author: &Did) -> Result<usize> {
         let foreign =
             || Error::invalid(cid, "it cites an authority entry that is not this dataset's");
         let place = *self.places.get(entry).ok_or_else(foreign)?;

@@ -9,6 +9,7 @@ mod content;
 mod file;
 #[cfg(test)]
 mod forgeries;
+mod fragments;
 mod indexes;
 mod lineage;
 mod recursive;
@@ -136,11 +137,6 @@ impl Verification<'_> {
     }
 }
 
-/// Checks the authority chain that ends with `last`, and nothing that cites it.
-pub(crate) fn check_authority(io: Io<'_>, last: &Cid, signatures: &mut Verifier) -> Result<()> {
-    Chain::check(io, last, signatures).map(drop)
-}
-
 /// Verifies a state, the history before it and the index fragments of its version.
 pub(crate) fn verify(
     blocks: &dyn Blocks,
@@ -205,7 +201,14 @@ fn verify_since(
     if let Some(exported) = exported.filter(|_| check.settled.height == 0) {
         seen.read_dag(&exported.signed_head)?;
     }
-    let private = check_list(io, view, &check.heights, &mut check.signatures, &mut check.signers)?;
+    let private = check_list(
+        io,
+        view,
+        &check.authority,
+        &check.heights,
+        &mut check.signatures,
+        &mut check.signers,
+    )?;
     view.private.iter().try_for_each(|list| seen.read_dag(list))?;
     let (standing, history) = standing?;
     Ok(Verified {

@@ -1,20 +1,15 @@
-//! Makes each fragment's edits and each version again, and compares the result with what is stored.
-
-use std::sync::Arc;
+//! Makes each version again, and compares the result with what is stored.
 
 use cullet_store::Cid;
 
-use super::{Unreplayed, Verification, blame};
-use crate::block::{Derivation, FragmentKind, Meta, Time, Version, VersionKind, mentioned};
+use super::{Unreplayed, Verification};
+use crate::block::{Derivation, Meta, Tally, Version, VersionKind, mentioned};
 use crate::error::{Error, Result, require};
 use crate::history::{Step, ancestor, at_cid};
 use crate::io::Out;
-use crate::rows::{Layout, RowFormat};
 use crate::scratch::Scratch;
-use crate::table::{
-    Audit, Base, Edit, Link, Lookup, Payload, Pending, Rows, Shape, Table, View, row_place,
-};
-use crate::write::{Editor, alter, rederive, refuse_known_keys, replace_rows, restore};
+use crate::table::{Base, Link, Table, View, row_place};
+use crate::write::{alter, rederive, replace_rows, restore};
 
 /// The roots of all that a version consists of.
 fn dags_of(Base { cid, version, .. }: &Base) -> impl Iterator<Item = Cid> {
@@ -92,19 +87,6 @@ impl Verification<'_> {
             self.unfinished_bases = Some(Step { cid: *cid, version: version.clone() });
         }
         self.bases.insert(*cid, version.created);
-    }
-
-    /// The time of the version that the fragment `cid` was written `against`, if that is held.
-    fn base_time(&mut self, cid: &Cid, against: &Cid) -> Result<Option<Time>> {
-        while !self.bases.contains_key(against) {
-            let stray = || Error::invalid(cid, "it was written against another dataset or state");
-            let oldest = self.unfinished_bases.as_ref().ok_or_else(stray)?;
-            let Some(parent) = oldest.parent(self.io, self.view.floor)? else { return Ok(None) };
-            self.bases.insert(parent.cid, parent.version.created);
-            self.unfinished_bases =
-                (parent.version.kind == VersionKind::Compaction).then_some(parent);
-        }
-        Ok(self.bases.get(against).copied())
     }
 
     fn check_ancestry(&self, cid: &Cid, version: &Version, parent: Option<&Base>) -> Result<()> {
@@ -194,7 +176,7 @@ impl Verification<'_> {
                 Some(earlier) => restore(out, &folded, earlier.fold(out)?, version.height),
                 None if self.view.oldest_height() > 1 => {
                     self.check_alone(base)?;
-                    let tally = crate::block::Tally { rows: table.tally.rows, ..folded.tally };
+                    let tally = Tally { rows: table.tally.rows, ..folded.tally };
                     Ok(Table { tally, compacts: folded.compacts, ..Table::clone(table) })
                 }
                 None => {
@@ -240,118 +222,5 @@ impl Verification<'_> {
             )),
             None => Ok(()),
         }
-    }
-
-    /// Checks the fragments after `table`, which `links` gives newest first, and overlays them.
-    pub(super) fn check_fragments(
-        &mut self,
-        table: &Table,
-        links: impl Iterator<Item = Result<Link>>,
-    ) -> Result<Arc<Pending>> {
-        let mut pending = Arc::new(Pending::none(table));
-        for link in links.collect::<Result<Vec<_>>>()?.iter().rev() {
-            if link.number() <= self.settled.number {
-                self.authority.check_fragment(&link.cid, &link.fragment)?;
-                self.last_fragment_time = link.fragment.created;
-            } else {
-                blame(&link.cid, self.check_fragment(table, &pending, link))?;
-                self.seen.read_dag(&link.cid)?;
-                self.changes += 1;
-            }
-            blame(&link.cid, Arc::make_mut(&mut pending).push(self.io, table, link))?;
-            if self.named_sessions.is_full() {
-                self.check_named_sessions()?;
-            }
-        }
-        Ok(pending)
-    }
-
-    fn check_fragment(
-        &mut self,
-        table: &Table,
-        before: &Arc<Pending>,
-        Link { cid, fragment }: &Link,
-    ) -> Result<()> {
-        self.signatures.check(cid, &**fragment)?;
-        require(table.derivation.is_none(), cid, "it changes the rows of a query's result")?;
-        let follows = mentioned(fragment.prev) == before.tip;
-        require(follows, cid, "it does not follow the fragment before it")?;
-        self.authority.check_fragment(cid, fragment)?;
-        self.signers.insert(fragment.author.clone());
-        let base_time = self.base_time(cid, &fragment.dataset.0)?;
-        let earliest = self.last_fragment_time.max(base_time.unwrap_or_default());
-        require(fragment.created >= earliest, cid, "it is dated before what it follows")?;
-        self.last_fragment_time = fragment.created;
-
-        let (shape, payload) = (&*table.shape, Payload::of(self.io, cid, fragment)?);
-        let io = self.io;
-        let lookup = || Lookup::new(io, table, before.clone());
-        if fragment.kind == FragmentKind::Change {
-            return self.check_edits(cid, Editor::new(lookup()?), &payload);
-        }
-        match &payload {
-            Payload::Stored { body, keys } => self.check_batch(cid, shape, body, keys.as_ref())?,
-            Payload::Inline(bytes) if shape.schema.is_some() => {
-                let mut ends = Vec::new();
-                shape.layout.row_ends(bytes, &mut ends);
-                Audit::new(shape, true, false).visit(
-                    Rows { first: 0, bytes, ends: &ends },
-                    0..,
-                    row_place,
-                )?;
-            }
-            Payload::Inline(_) => {}
-        }
-        if shape.is_keyed() {
-            refuse_known_keys(self.io, &mut lookup()?, &payload, row_place)
-        } else {
-            Ok(())
-        }
-    }
-
-    fn check_edits(&mut self, cid: &Cid, mut editor: Editor<'_>, payload: &Payload) -> Result<()> {
-        if let Payload::Stored { body, .. } = payload {
-            let opaque = Layout { format: RowFormat::Bytes, columns: Vec::new() };
-            let shape = Shape::new(opaque, Vec::new(), None, editor.lookup.table.shape.hash)?;
-            self.check_body(body, &shape, 0, |_| Ok(()))?;
-        }
-        for (index, edit) in payload.edits(self.io, cid)?.into_iter().enumerate() {
-            let place = &|| format!("edit {index}");
-            let mut target = |id| {
-                editor
-                    .lookup
-                    .by_id(id)?
-                    .ok_or_else(|| Error::invalid(cid, "it edits a row that is not there"))
-            };
-            match &edit {
-                Edit::Assert { row, mark } => {
-                    if let Some(mark) = mark.filter(|_| !editor.lookup.table.shape.is_keyed()) {
-                        self.named_sessions.note(
-                            cid,
-                            editor.lookup.pending.tally.ids,
-                            mark.session,
-                        );
-                    }
-                    editor.assert(row, mark.map(|mark| mark.session), place)?
-                }
-                Edit::Put { id, row, mark, .. } => {
-                    let target = target(*id)?;
-                    editor.put(&target, row, Some(mark.session), place)?;
-                }
-                Edit::Redact { id, mark } => {
-                    let target = target(*id)?;
-                    editor.redact(&target, Some(mark.session))?;
-                }
-            }
-            if editor.edits.pop() != Some(edit) {
-                return Err(Error::invalid(
-                    cid,
-                    format!(
-                        "edit {index} has an etag, delta or provenance that does not follow from the row"
-                    ),
-                ));
-            }
-        }
-        Ok(())
     }
 }

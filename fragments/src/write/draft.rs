@@ -173,15 +173,7 @@ impl<'a> Draft<'a> {
         let did = &self.signer.did;
         let present = self.out.io.load::<Authority>(&self.head.authority)?;
         self.require_reached(&present)?;
-        if !present.may_write(did) {
-            let owners: Vec<_> = present.owners.iter().map(ToString::to_string).collect();
-            return Err(Error::NotAllowed(format!(
-                "this store's key, {did}, is not one of the dataset's writers; an owner ({}) can add it \
-                 with `cullet writer add`, and if the dataset is yours, take in your old key \
-                 with `cullet whoami --adopt`",
-                owners.join(", ")
-            )));
-        }
+        present.require_writer(did)?;
         Ok(Author { out: self.out, signer: self.signer, authority: self.head.authority })
     }
 

@@ -130,6 +130,9 @@ fn an_adopted_key_writes_to_restored_datasets_and_displaces_no_other() {
             assert!(handle.append(name, csv("n\n2\n"), &plain()).unwrap().committed);
         }
     }
+    let files = new.store().path().read_dir().unwrap().map(|file| file.unwrap().file_name());
+    assert_eq!(files.filter(|name| name.to_string_lossy().starts_with("signing-key")).count(), 2);
+    new.vault(None).add("restored", "l", csv("n\n3\n"), &plain()).unwrap();
     new.remove("d", std::time::Duration::from_secs(60)).unwrap();
     let rotated = new.rotate_key().unwrap();
     assert_eq!((rotated.moved, &*rotated.left[0].name), (vec!["restored".to_owned()], "d"));

@@ -12,6 +12,7 @@ pub(super) mod doubts;
 mod fields;
 mod guess;
 pub(super) mod header;
+pub(super) mod lexer;
 mod names;
 pub(super) mod plain;
 pub(super) mod rewrite;
@@ -57,7 +58,7 @@ impl Dialect {
     /// Finds the whole records at the start of `bytes`.
     pub fn cut(&self, bytes: &[u8]) -> Cut {
         let thorough =
-            scan::LastRecord { bytes, delimiter: self.delimiter, is_sheet: self.is_sheet };
+            lexer::LastRecord { bytes, delimiter: self.delimiter, is_sheet: self.is_sheet };
         self.cut_at_last_feed(bytes).unwrap_or_else(|| simd::run(thorough))
     }
 
@@ -71,7 +72,7 @@ impl Dialect {
         {
             return None;
         }
-        let lines = simd::run(scan::CountLines(bytes))?;
+        let lines = simd::run(lexer::CountLines(bytes))?;
         Some(Cut { len, lines, is_last: false })
     }
 

@@ -1,6 +1,6 @@
 //! Respells valid records of any dialect as canonical rows, field by field.
 
-use super::scan::{Lexer, Needs};
+use super::lexer::{Lexer, Needs};
 use super::{Dialect, Field};
 use crate::rows::short::append;
 use crate::rows::simd::{Block, Kernel};

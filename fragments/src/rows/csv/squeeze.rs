@@ -4,7 +4,7 @@
 //! that need their quotes are then written again. It does not count fields: the caller checks the
 //! result as it would a canonical file.
 
-use super::scan::{Lexer, Needs};
+use super::lexer::{Lexer, Needs};
 use super::{Dialect, write_text};
 use crate::rows::simd::{Block, Kernel, after};
 

@@ -1,8 +1,9 @@
 //! The fast CSV paths against the plain parser, and both against the csv crate.
 
 use super::*;
+use crate::rows::csv::lexer::LastRecord;
 use crate::rows::csv::rewrite::Rewrite;
-use crate::rows::csv::scan::{Check, LastRecord, NthRow, RowEnds};
+use crate::rows::csv::scan::{Check, NthRow, RowEnds};
 use crate::rows::csv::squeeze::Squeeze;
 use crate::rows::csv::{Dialect, plain};
 use crate::rows::simd::Level;

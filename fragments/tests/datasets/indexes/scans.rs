@@ -30,12 +30,6 @@ fn a_plan_gives_every_live_row_once_and_in_order() {
         assert!(read.concat() == expected.concat());
         let some: Vec<_> = plan.iter().map(|stretch| all(stretch.read_range(10..12_000))).collect();
         assert!(some.concat() == expected[10..12_000].concat());
-        for (stretch, section) in plan.iter().zip(&sections) {
-            let offsets = 0..=section.rows.end - section.rows.start;
-            assert!(
-                offsets.filter_map(|offset| stretch.position_of(offset)).eq(stretch.positions())
-            );
-        }
     }
     let picked = [5, 6, 7, 0, state.rows() - 1];
     let read = all(state.read_rows(&picked).unwrap());

@@ -100,6 +100,17 @@ fn the_vault_keeps_the_leaf_hash_for_an_archive_from_before_the_note() {
     let vault = other.vault(Some(vault.path().to_owned()));
     assert_eq!(read_back(&vault, "l").unwrap(), patients([0, 2, 3]).as_bytes());
     assert_eq!(disclose(&vault, 0).unwrap().number, 0);
+
+    let without_note = || match vault.list("d").unwrap().remove(0).holding {
+        Holding::Held { erased_without_note, .. } => erased_without_note,
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(without_note(), [1]);
+    other.adopt_key(&std::fs::read(store.store().path().join("signing-key")).unwrap()).unwrap();
+    erase(&vault, &[3]).unwrap();
+    assert_eq!(without_note(), [1]);
+    erase(&vault, &[1]).unwrap();
+    assert!(without_note().is_empty());
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod rows;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use cullet_fragments::private::{Compared, Disclosed, Erase, Recorded, Vault};
+use cullet_fragments::private::{Compared, Disclosed, Erase, Holding, Recorded, Vault};
 use cullet_fragments::rows::{Input, ReadOptions};
 use cullet_fragments::{Repository, Result};
 

@@ -2,6 +2,8 @@
 //! lists the groups. The trailer is checked against the signed root, and each group against the
 //! trailer, so no byte is trusted and one row is read without the rest.
 
+mod salting;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
@@ -9,14 +11,13 @@ use cullet_store::parallel::{self, Turn};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::salting::write;
 use super::folder::Handle;
-use super::groups::{GROUP_BYTES, GROUP_ROWS, Group, Groups};
+use super::groups::{GROUP_BYTES, GROUP_ROWS};
 use super::ledger::{Link, Record};
 use super::merkle::{Heading, SALT_BYTES, Subtree, fold, leaf};
 use crate::block::{Digest, digest};
 use crate::error::{Error, Result};
-use crate::io::encode;
-use crate::repository::fill_randomly;
 use crate::rows::{MAX_ROW_BYTES, RowFormat};
 
 const MAGIC: [u8; 16] = *b"cullet/vault/1\n\0";
@@ -30,15 +31,17 @@ const LIVE: u8 = 0;
 const ERASED: u8 = 1;
 const RECORD_HEAD: usize = 5;
 const MAX_GROUP_BYTES: u64 = (MAX_ROW_BYTES + GROUP_BYTES) as u64;
-const WRITEBACK_BYTES: u64 = 8 << 20;
 
 /// A slot holds the salt and the row, and has room for the leaf hash that erasure leaves.
 fn slot_bytes(row: usize) -> usize {
     (SALT_BYTES + row).max(size_of::<Digest>())
 }
 
-fn mark(note: &Link) -> Digest {
-    digest(&[b"cullet/vault-mark/1", &note.cid.to_bytes()])
+/// A file `is_ahead` if it may have lost rows to notes that its dataset lacks, as one that was
+/// restored from an older archive does.
+fn mark(note: &Link, is_ahead: bool) -> Digest {
+    let kind: &[u8] = if is_ahead { b"cullet/vault-ahead/1" } else { b"cullet/vault-mark/1" };
+    digest(&[kind, &note.cid.to_bytes()])
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,82 +81,6 @@ impl Trailer {
         let top = fold(&self.groups, self.heading.rows, None, &mut Vec::new());
         top.filter(|_| is_whole).map(|top| self.heading.root(top)).transpose()
     }
-}
-
-#[derive(Default)]
-struct Salting {
-    group: Group,
-    salts: Vec<u8>,
-    records: Vec<u8>,
-    leaves: Vec<Subtree>,
-}
-
-impl Salting {
-    /// Spells the group's records, each with a fresh salt, and gives the node over them.
-    fn run(&mut self) -> Result<Subtree> {
-        let Salting { group, salts, records, leaves } = self;
-        salts.resize((group.end() - group.first) as usize * SALT_BYTES, 0);
-        fill_randomly(salts)?;
-        records.clear();
-        leaves.clear();
-        for ((row, salt), number) in group.rows().zip(salts.chunks(SALT_BYTES)).zip(group.first..) {
-            records.extend((row.len() as u32).to_be_bytes());
-            records.push(LIVE);
-            let slot = records.len();
-            records.extend_from_slice(salt);
-            records.extend_from_slice(row);
-            leaves.push(Subtree(number, leaf(&records[slot..])));
-            records.resize(slot + slot_bytes(row.len()), 0);
-        }
-        let node = fold(leaves, group.end(), None, &mut Vec::new());
-        Ok(Subtree(group.first, node.unwrap_or_default()))
-    }
-}
-
-/// Fills and syncs `draft`. Gives the root, and counts the rows into `heading`.
-pub(super) fn write(
-    draft: &Handle,
-    source: &mut Groups<'_>,
-    name: &str,
-    heading: &mut Heading,
-) -> Result<Digest> {
-    let (mut offsets, mut end) = (Vec::new(), PREAMBLE_BYTES as u64);
-    let groups = Mutex::new(Vec::new());
-    parallel::run(
-        |salting: &mut Salting| {
-            if !source.next(&mut salting.group)? {
-                return Ok(None);
-            }
-            offsets.push(end);
-            let sizes = salting.group.rows().map(|row| RECORD_HEAD + slot_bytes(row.len()));
-            end += sizes.sum::<usize>() as u64;
-            Ok::<_, Error>(offsets.last().copied())
-        },
-        |salting, offset, _| {
-            let node = salting.run()?;
-            groups.lock().push(node);
-            draft.write(&salting.records, offset)?;
-            let stretch = (offset + salting.records.len() as u64) / WRITEBACK_BYTES;
-            if stretch > offset / WRITEBACK_BYTES {
-                draft.file.start_writeback((stretch - 1) * WRITEBACK_BYTES, WRITEBACK_BYTES);
-            }
-            Ok(())
-        },
-    )?;
-    offsets.push(end);
-    heading.rows = source.rows;
-    let mut groups = groups.into_inner();
-    groups.sort_unstable_by_key(|group| group.0);
-    let trailer = Trailer { name: name.to_owned(), heading: heading.clone(), groups, offsets };
-    let bytes = encode(&trailer)?;
-    draft.write(&bytes, end)?;
-    draft.write(
-        &[&MAGIC[..], &end.to_be_bytes(), &(bytes.len() as u64).to_be_bytes()].concat(),
-        0,
-    )?;
-    draft.write(&*Digest::default(), MARK_AT as u64)?;
-    draft.sync()?;
-    trailer.root()?.ok_or_else(|| draft.damaged("its groups do not form a tree"))
 }
 
 /// A group that has been read and checked.
@@ -218,16 +145,25 @@ pub(super) struct VaultFile {
     handle: Handle,
     trailer: Trailer,
     mark: Digest,
+    is_ahead: bool,
     erased: BTreeMap<u64, Digest>,
 }
 
 impl VaultFile {
     pub fn open(handle: Handle, record: &Record) -> Result<Self> {
-        let (trailer, mark) = Trailer::read(&handle)?;
+        let (trailer, found) = Trailer::read(&handle)?;
         if trailer.root()? != Some(record.commitment.fragment.root) {
             return Err(handle.damaged("its list of contents is not the one committed to"));
         }
-        Ok(VaultFile { handle, trailer, mark, erased: record.erased_rows().collect() })
+        let is_ahead = found != Digest::default()
+            && !record.notes.iter().rev().any(|note| mark(note, false) == found);
+        Ok(VaultFile {
+            handle,
+            trailer,
+            mark: found,
+            is_ahead,
+            erased: record.erased_rows().collect(),
+        })
     }
 
     pub fn heading(&self) -> &Heading {
@@ -280,6 +216,23 @@ impl VaultFile {
         )
     }
 
+    /// The numbers of the rows that are wanted, in order. An erased row is `None`.
+    pub fn numbers_of(
+        &self,
+        is_wanted: impl Fn(u64, Option<&[u8]>) -> bool + Sync,
+    ) -> Result<Vec<u64>> {
+        let found = Mutex::new(Vec::new());
+        self.scan(|group, _| {
+            let wanted = group.rows().filter(|(number, row)| is_wanted(*number, *row));
+            let numbers: Vec<_> = wanted.map(|(number, _)| number).collect();
+            found.lock().extend(numbers);
+            Ok(())
+        })?;
+        let mut found = found.into_inner();
+        found.sort_unstable();
+        Ok(found)
+    }
+
     fn group_of(&self, row: u64) -> Result<usize> {
         self.require_rows()?;
         let Heading { label, rows, .. } = self.heading();
@@ -326,8 +279,16 @@ impl VaultFile {
 
     /// The notes that this file may not have had carried out. A mark that is torn names none.
     pub fn unapplied<'r>(&self, record: &'r Record) -> &'r [Link] {
-        let last = record.notes.iter().rposition(|note| mark(note) == self.mark);
+        let last = record.notes.iter().rposition(|note| mark(note, self.is_ahead) == self.mark);
         &record.notes[last.map_or(0, |last| last + 1)..]
+    }
+
+    /// The rows that are erased although no note names them. Only a file that is ahead is read.
+    pub fn erased_without_note(&self) -> Result<Vec<u64>> {
+        if !self.is_ahead {
+            return Ok(Vec::new());
+        }
+        self.numbers_of(|number, row| row.is_none() && !self.erased.contains_key(&number))
     }
 
     /// Overwrites the rows that `notes` name, and their salts, in place: no copy of them is made,
@@ -342,6 +303,8 @@ impl VaultFile {
             writable.write(&erased, extent.start - 1)?;
         }
         writable.sync()?;
-        notes.last().map_or(Ok(()), |last| writable.write(&*mark(last), MARK_AT as u64))
+        notes
+            .last()
+            .map_or(Ok(()), |last| writable.write(&*mark(last, self.is_ahead), MARK_AT as u64))
     }
 }
