@@ -24,6 +24,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::spans::Reader;
+use crate::sql::error::refused;
 use crate::sql::names::Names;
 use crate::sql::statement::{self, Sql};
 use crate::sql::table::Table;

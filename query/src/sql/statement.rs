@@ -16,6 +16,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
+use super::error::refused;
 use super::{MAX_QUERY_BYTES, SqlError};
 
 /// A chain of operators is as deep as it is long, and the parser does not count that as nesting.
