@@ -152,7 +152,7 @@ fn a_time_far_from_ours_gives_the_right_value_or_an_error() {
     let binned = "date_bin(INTERVAL '1 hour', CASE id WHEN 2 THEN ts END)";
     assert_eq!(store.rows(&format!("SELECT {binned} FROM t WHERE id > 1")), "2020-04-20T08:00:00 ");
     let sql = "SELECT to_timestamp(id + 0.5), d - INTERVAL '48 hours' FROM t WHERE id = 3";
-    assert_eq!(store.rows(sql), "1970-01-01T00:00:03.500,9999-12-29");
+    assert_eq!(store.rows(sql), "1970-01-01T00:00:03.5,9999-12-29");
     for (value, reason) in [
         ("date_bin(INTERVAL '1 hour', ts)", "out of the range of date_bin"),
         (&format!("extract(second FROM {whole})"), "out of the range of date_part"),
