@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use cullet_fragments::{Derivations, Error, Expected, Repository, Verified};
+use cullet_pipeline::Replays;
 use cullet_store::{Blocks, Bytes, Cid, Store};
 use tokio::sync::{Notify, watch};
 
@@ -89,7 +90,8 @@ impl Shared {
             #[cfg(not(feature = "sql"))]
             let engine = &cullet_query::query_engine(&app.repository);
             let verified = if is_recursive {
-                app.repository.verify_recursively(&reference, &expected, &[&Derivations(engine)])
+                let replayers = [&Derivations(engine) as _, &Replays::of(&app.repository) as _];
+                app.repository.verify_recursively(&reference, &expected, &replayers)
             } else {
                 app.repository.verify(&reference, &expected)
             };

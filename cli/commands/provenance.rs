@@ -9,6 +9,7 @@ use cullet_fragments::{
     Derivations, Did, Error, Expected, Proven, Question, Standing, Verified, VerifiedFile,
     VerifiedInput, verify_file_with,
 };
+use cullet_pipeline::Replays;
 use cullet_store::Cid;
 use indicatif::DecimalBytes;
 use serde_json::json;
@@ -55,7 +56,8 @@ impl Verify {
             let repository = repository.with_progress(Arc::new(move |bytes| progress.reach(bytes)));
             let verified = if self.recursive {
                 let engine = cullet_query::query_engine(&repository);
-                repository.verify_recursively(&reference, &expected, &[&Derivations(&engine)])
+                let replayers = [&Derivations(&engine) as _, &Replays::of(&repository) as _];
+                repository.verify_recursively(&reference, &expected, &replayers)
             } else {
                 repository.verify(&reference, &expected)
             };

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::block::{Authority, IndexFragment, IndexKind, Mention, Time, mentioned, tag};
 use crate::error::{Error, Result};
+use crate::group::Membership;
 use crate::index::NamedIndexes;
 use crate::io::{Io, encode};
 use crate::limits::MAX_NAME_BYTES;
@@ -82,6 +83,9 @@ pub(crate) struct Head {
     /// The signed heads that were handed out, which stay until their versions are pruned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub published: Option<Cid>,
+    /// The group that alone writes its rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<Membership>,
 }
 
 impl Head {
@@ -98,6 +102,7 @@ impl Head {
             tags: None,
             copied_from: 1,
             published: None,
+            group: None,
         }
     }
 

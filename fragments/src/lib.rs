@@ -28,6 +28,7 @@ mod derive;
 mod error;
 mod export;
 mod feed;
+pub mod group;
 mod head;
 mod history;
 pub mod index;

@@ -4,14 +4,17 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use bytes::Bytes;
-use cullet_store::{Blocks, Cid, FsckReport, GcReport, Marks, References, Store, codec};
+use cullet_store::{
+    Blocks, Cid, FsckReport, GcReport, Marks, References, Store, Transaction, codec,
+};
 use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::block::{Time, mentioned};
 use crate::derive::kept_inputs;
 use crate::error::{Error, ErrorKind, Result};
-use crate::head::{DATASETS, Entry, Root};
+use crate::group::{GROUPS, GroupRoot};
+use crate::head::{DATASETS, Entry, Root, decode_root, root_name};
 use crate::history::dag_roots;
 use crate::io::{Decoded, Io, short_key};
 use crate::repository::Repository;
@@ -61,6 +64,21 @@ fn input_dags(
     inputs.iter().try_for_each(|input| input.dags(io, &mut visit))
 }
 
+/// Lets go of the state of each group that has no dataset left, nor one that can be brought back.
+fn drop_empty_groups(transaction: &mut Transaction<'_>) -> Result<()> {
+    for (name, value) in transaction.roots(GROUPS)? {
+        let mut is_empty = true;
+        for member in decode_root::<GroupRoot>(&name, &value)?.members {
+            is_empty &= transaction.root(&root_name(&member))?.is_none()
+                && transaction.roots(&format!("{REMOVED}{member}/"))?.is_empty();
+        }
+        if is_empty {
+            transaction.set_root(&name, None);
+        }
+    }
+    Ok(())
+}
+
 struct Datasets {
     decoded: Decoded,
     /// In a dry run, the time by which removals count as final.
@@ -78,6 +96,9 @@ impl References for Datasets {
     ) -> cullet_store::Result<()> {
         let (io, mut walked) = (Io { blocks, decoded: &self.decoded }, self.walked.lock());
         let mark_one = |(name, value): &(String, Bytes)| {
+            if name.starts_with(GROUPS) {
+                return Ok(marks.keep_dag(blocks, &decode_root::<GroupRoot>(name, value)?.state.0)?);
+            }
             let Some(root) = dataset_root(name, value, self.now)? else { return Ok(()) };
             let is_new = |cid: &Cid, floor| walked.insert((short_key(cid), floor));
             dataset_dags(io, root, is_new, |cid| Ok(marks.keep_dag(blocks, cid)?))?;
@@ -103,7 +124,7 @@ pub struct Checked {
 /// A dataset or pin that needs a block which is damaged or missing.
 #[derive(Clone, Debug, Serialize)]
 pub struct Touched {
-    /// The dataset's name, `removed/` and a name, or `pin/` and a CID.
+    /// The dataset's name, `removed/` or `group/` and a name, or `pin/` and a CID.
     pub name: String,
     /// What is wrong with it, a block to a line.
     pub faults: Vec<String>,
@@ -202,7 +223,7 @@ impl Repository {
                         transaction.set_root(&name, None);
                     }
                 }
-                Ok::<_, Error>(())
+                drop_empty_groups(transaction)
             })?;
         }
         let datasets = Datasets {
@@ -279,6 +300,15 @@ impl Repository {
                     break;
                 }
                 value = blocks.root(&name)?;
+            }
+        }
+        for (name, value) in blocks.roots(GROUPS)? {
+            let mut survey = survey(false);
+            let outcome = survey.walk(&decode_root::<GroupRoot>(&name, &value)?.state.0, true);
+            let found = survey.finish(&name, outcome)?;
+            // Blocks of a state that has been replaced may rightly be gone.
+            if found.is_some() && blocks.root(&name)? == Some(value) {
+                touched.extend(found);
             }
         }
         for (cid, pin) in blocks.pins()? {

@@ -21,6 +21,10 @@ pub enum Fault {
     CapabilityTime,
     /// A time event's proof does not hold.
     Proof,
+    /// It does not follow an event of its stream that is here, or would start a branch too many.
+    Parent,
+    /// It would have to wait, and there is no room. This alone may pass later.
+    Full,
 }
 
 /// An event, or an identifier, that can never be admitted as it is.

@@ -135,6 +135,12 @@ impl Store {
         self.0.index.query(|view| view.root(name))
     }
 
+    /// The values of several roots, all as of one commit.
+    pub fn roots_named(&self, names: &[String]) -> Result<Vec<Option<Bytes>>> {
+        self.0.refresh()?;
+        self.0.index.query(|view| names.iter().map(|name| view.root(name)).collect())
+    }
+
     /// The roots whose names start with `prefix`, sorted by name, all as of one commit.
     pub fn roots(&self, prefix: &str) -> Result<Vec<(String, Bytes)>> {
         self.0.refresh()?;

@@ -2,6 +2,7 @@
 
 mod calls;
 mod data;
+mod events;
 mod library;
 mod process;
 
@@ -47,6 +48,8 @@ enum Task {
     Time { figures: PathBuf, program: OsString, arguments: Vec<OsString> },
     #[command(flatten)]
     Library(library::Timing),
+    #[command(flatten)]
+    Events(events::Task),
 }
 
 fn run(task: Task) -> Result<()> {
@@ -65,6 +68,7 @@ fn run(task: Task) -> Result<()> {
                 json!({"seconds": cost.seconds, "memory": cost.memory}).to_string(),
             )?;
         }
+        Task::Events(task) => task.run(out)?,
         Task::Library(timing) => println!("{}", timing.run()?),
     }
     Ok(())

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from harness.bench import Bench
 from harness.lines import Line
-from harness.rows import appends, bulk, changes, huge, provenance, queries, reads, scale, server
+from harness.rows import appends, bulk, changes, events, huge, provenance, queries, reads, scale, server
 from harness.sweep import sweep
 
 ROWS: dict[str, Callable[[Bench], Iterator[Line]]] = {
@@ -24,6 +24,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Line]]] = {
     "P14": server.put_blocks,
     "P15": queries.on_rows,
     "P16": queries.on_columns,
+    "P17": events.pipeline,
     "P18": appends.small_commands,
     "keyed": appends.with_a_key,
     "upsert": changes.upsert_and_diff,

@@ -36,6 +36,10 @@ impl<'a> Chunks<'a> {
         Chunks { source, shape: shape.clone(), reader: PieceReader::new(pieces) }
     }
 
+    pub(crate) fn owned(repository: &Repository, shape: &Arc<Shape>, pieces: Vec<Piece>) -> Self {
+        Chunks::new(Source::Owned(repository.clone()), shape, pieces)
+    }
+
     /// The next few hundred kilobytes of whole rows, with no header. Never empty.
     pub fn next_rows(&mut self) -> Result<Option<&[u8]>> {
         self.reader.next(self.source.io(), &self.shape.layout)

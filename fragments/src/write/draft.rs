@@ -198,8 +198,27 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// Refuses to change the rows or columns of a group's member.
+    fn refuse_member(&self) -> Result<()> {
+        let group = self.head.group.as_ref();
+        group.map_or(Ok(()), |group| Err(group.refusal("which alone writes its rows")))
+    }
+
     /// Adds a fragment to the chain. `after` has the row counts that follow from it.
     pub fn add_fragment(
+        &mut self,
+        kind: FragmentKind,
+        payload: &Payload,
+        after: Tally,
+        retry: Option<Retry>,
+        note: Note,
+    ) -> Result<()> {
+        self.refuse_member()?;
+        self.sign_fragment(kind, payload, after, retry, note)
+    }
+
+    /// The same, also for a group's member.
+    pub(super) fn sign_fragment(
         &mut self,
         kind: FragmentKind,
         payload: &Payload,
@@ -242,6 +261,9 @@ impl<'a> Draft<'a> {
 
     /// Makes `table` the next version. Fragments that it has not folded in stay pending.
     pub(super) fn add_version(&mut self, table: &Table, cause: Cause) -> Result<()> {
+        if !matches!(cause.kind, VersionKind::Compaction | VersionKind::Meta) {
+            self.refuse_member()?;
+        }
         let parent = self.view.at(self.out.io, &self.view.base.cid, table.compacts)?;
         let (version, indexes) = self.author()?.version(table, cause, Some(&parent))?;
         self.change_head(|head| (head.version, head.indexes) = (version, indexes))?;

@@ -41,6 +41,9 @@ impl Repository {
             self.head_state(name)?.shed_stale_keys()?;
         }
         let change = |draft: &mut Draft<'_>| {
+            if let Some(group) = draft.head().group.as_ref().filter(|it| it.needs_history) {
+                return Err(group.refusal("which needs its whole history to replay it"));
+            }
             let in_force_at = |time| {
                 let step = latest(draft.io(), &draft.view, |version| Ok(version.created <= time));
                 step.map(|step| step.map_or(0, |step| step.version.height))

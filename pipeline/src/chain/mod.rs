@@ -203,6 +203,11 @@ impl Chains {
         Chains { nodes, mined: Cache::new(CACHED_TRANSACTIONS) }
     }
 
+    /// Whether there is no endpoint at all.
+    pub fn is_empty(&self) -> bool {
+        self.nodes.is_empty()
+    }
+
     /// Whether there is an endpoint for this CAIP-2 id.
     pub fn serves(&self, chain: &str) -> bool {
         self.nodes.contains_key(chain)
