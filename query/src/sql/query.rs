@@ -204,14 +204,23 @@ impl Query {
             _ => self.session.optimizer().optimize(self.typed.clone(), &self.session, |_, _| {})?,
         };
         let is_one_stream = self.is_deterministic || self.has_feed || order::shows(&plan);
-        let streams = if is_one_stream { 1 } else { self.engine.limits().threads };
-        let physical = self.physical(plan, streams, &cancel).await?;
-        let mut batches = execute_stream(physical, self.session.task_ctx())?;
-        while let Some(batch) = batches.try_next().await? {
+        let mut streams = if is_one_stream { 1 } else { self.engine.limits().threads };
+        let (mut next, mut batches) = loop {
+            let physical = self.physical(plan.clone(), streams, &cancel).await?;
+            let mut batches = execute_stream(physical, self.session.task_ctx())?;
+            match batches.try_next().await.map_err(SqlError::from) {
+                // Bounded merges are not enough: where groups spill into a sort, the streams can
+                // still leave one another too little memory.
+                Err(SqlError::Memory(_)) if streams > 1 => streams = 1,
+                first => break (first?, batches),
+            }
+        };
+        while let Some(batch) = next {
             let batch = result::conform(&batch, &self.schema)?;
             if batch.num_rows() > 0 && out.send(batch).await.is_err() {
                 break;
             }
+            next = batches.try_next().await?;
         }
         Ok(())
     }
