@@ -10,6 +10,11 @@ use serde_ipld_dagcbor::DecodeError;
 
 use crate::{Fault, Refusal};
 
+/// One byte of CBOR can take a hundred in memory, and a map a thousand, before any signature is
+/// checked.
+const MAX_VALUES: usize = 1 << 18;
+const MAX_MAPS: usize = 1 << 16;
+
 /// An init, data or time event. Which it is follows from the fields that it has.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -82,12 +87,30 @@ fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Ipld>,
     Ipld::deserialize(deserializer).map(Some)
 }
 
+/// Whether a block holds too many values, found without decoding them.
+fn is_crowded(mut cbor: &[u8]) -> bool {
+    let (mut values, mut maps) = (0, 0);
+    while let Some((first, rest)) = cbor.split_first() {
+        let (major, short) = (first >> 5, usize::from(first & 31));
+        let width = if (24..28).contains(&short) { 1 << (short - 24) } else { 0 };
+        let Some((long, rest)) = rest.split_at_checked(width) else { break };
+        let long = long.iter().map(|byte| usize::from(*byte)).reduce(|high, low| high << 8 | low);
+        let string = if matches!(major, 2 | 3) { long.unwrap_or(short) } else { 0 };
+        cbor = rest.get(string..).unwrap_or_default();
+        (values, maps) = (values + 1, maps + usize::from(major == 5));
+    }
+    values > MAX_VALUES || maps > MAX_MAPS
+}
+
 /// Decodes the event's `what`, which must be the one encoding of its value.
 pub(crate) fn strictly<'a, T>(block: &'a [u8], what: &str) -> Result<T, Refusal>
 where
     T: Deserialize<'a> + Serialize,
 {
     let bad = |cause: &str| Fault::Encoding.because(format!("the event's {what} {cause}"));
+    if block.len() > MAX_MAPS && is_crowded(block) {
+        return Err(bad(&format!("holds over {MAX_VALUES} keys and values, or {MAX_MAPS} maps")));
+    }
     let value: T = serde_ipld_dagcbor::from_slice(block).map_err(|error| match error {
         DecodeError::Msg(cause) => bad(&format!("has the wrong shape: {cause}")),
         other => bad(&format!("is not canonical DAG-CBOR of the right shape ({other})")),

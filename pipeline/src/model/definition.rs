@@ -6,7 +6,7 @@ use cullet_fragments::schema::quoted;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::outline::resolved;
+use super::keywords::value_of;
 use crate::{StreamId, StreamType};
 
 const MAX_INTERFACES: usize = 16;
@@ -95,7 +95,7 @@ impl Definition {
     }
 
     fn root(&self, keyword: &str) -> &Value {
-        &resolved(&self.schema, &self.schema)[keyword]
+        value_of(&self.schema, &self.schema, keyword)
     }
 
     fn check_version(&self) -> Result<(), String> {
@@ -158,7 +158,7 @@ impl Definition {
         }
         let required = self.root("required").as_array().map_or(&[][..], Vec::as_slice);
         let is_usable = |field: &String| {
-            let kind = resolved(&self.schema, &self.root("properties")[field])["type"].as_str();
+            let kind = value_of(&self.schema, &self.root("properties")[field], "type").as_str();
             matches!(kind, Some("boolean" | "integer" | "number" | "string"))
                 && required.iter().any(|name| name == field)
         };

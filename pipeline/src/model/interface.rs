@@ -7,8 +7,9 @@ use std::ptr;
 use cullet_fragments::schema::quoted;
 use serde_json::Value;
 
+use super::cost::size;
 use super::definition::{Definition, Relation, View};
-use super::outline::{is_annotation, resolved, size};
+use super::keywords::{is_annotation, referred};
 
 const MAX_STEPS: u64 = 1_000_000;
 const MAX_DEPTH: usize = 64;
@@ -86,15 +87,22 @@ impl<'a> Comparison<'a> {
         if *wanted == false {
             return Err("it allows a value where the interface allows none".into());
         }
+        // All of these apply, so any may keep a promise.
+        let chain: Vec<_> = referred(self.roots.0, own).collect();
+        self.spend(16 * chain.len() as u64 + wanted.as_object().map_or(0, |all| all.len() as u64))?;
         self.open.push(pair);
-        let behind = resolved(self.roots.0, own);
         let mut keywords = wanted.as_object().into_iter().flatten();
         let outcome = keywords.try_for_each(|(keyword, value)| match keyword.as_str() {
             _ if is_annotation(keyword) => Ok(()),
-            "$ref" => self.narrows(own, resolved(self.roots.1, wanted)),
-            // Both apply, so either may keep the promise.
-            _ if !ptr::eq(own, behind) && self.keyword(own, keyword, value).is_ok() => Ok(()),
-            _ => self.keyword(behind, keyword, value),
+            "$ref" => (referred(self.roots.1, wanted).nth(1))
+                .map_or(Ok(()), |wanted| self.narrows(own, wanted)),
+            _ => {
+                let mut outcome = Err(String::new());
+                for own in &chain {
+                    outcome = outcome.or_else(|_| self.keyword(own, keyword, value));
+                }
+                outcome
+            }
         });
         self.open.pop();
         outcome
@@ -119,7 +127,8 @@ impl<'a> Comparison<'a> {
             // A model may have more properties than its interface.
             "additionalProperties" => true,
             _ => {
-                self.spend(size(wanted).saturating_mul(size(mine) + size(&own["const"])) / 8)?;
+                let (wide, long) = (size(wanted), size(mine) + size(&own["const"]));
+                self.spend(wide + long + wide * long / 8)?;
                 is_as_tight(own, keyword, wanted)
             }
         };

@@ -1,7 +1,9 @@
 //! Models: what a kind of document must look like.
 
+mod cost;
 pub(crate) mod definition;
 mod interface;
+mod keywords;
 mod outline;
 mod schema;
 

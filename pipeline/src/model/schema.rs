@@ -5,11 +5,12 @@ use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
-use super::outline::{Outline, size};
+use super::cost::{Meter, size};
+use super::outline::Outline;
 
 const MAX_STEPS: u64 = 10_000_000;
 /// Finding the faults takes memory for each, which a bare verdict does not.
-const MAX_EXPLAINED_STEPS: u64 = 100_000;
+const MAX_EXPLAINED_STEPS: u64 = 500_000;
 const MAX_FAULTS: usize = 8;
 /// For one compiled pattern, and again for its cache.
 const PATTERN_BYTES: usize = 1 << 20;
@@ -70,20 +71,20 @@ impl Schema {
                 Err(_) => compile(schema),
             }
         })?;
-        let compiled = outline.parts() * 1024 + outline.patterns * PATTERN_BYTES / 4;
+        let compiled = outline.parts.len() * 1024 + outline.patterns * PATTERN_BYTES / 4;
         Ok(Schema { validator, memory: compiled as u64 + 256 * size(schema), outline })
     }
 
     /// The first few ways in which `document` breaks the schema, in a fixed order.
     pub fn faults(&self, document: &Value) -> Vec<String> {
-        let Some(steps) = self.outline.steps(document, MAX_STEPS) else {
+        if Meter::judging(&self.outline, MAX_STEPS).run(0, document).is_none() {
             return vec![format!("judging the document could take over {MAX_STEPS} steps")];
-        };
+        }
         if self.validator.is_valid(document) {
             return Vec::new();
         }
         let mut faults = Vec::new();
-        if steps <= MAX_EXPLAINED_STEPS {
+        if Meter::explaining(&self.outline, MAX_EXPLAINED_STEPS).run(0, document).is_some() {
             faults.extend(self.validator.iter_errors(document).map(|error| describe(&error)));
         }
         faults.sort_unstable();

@@ -1,9 +1,15 @@
 //! The pipeline, through its public interface.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod chains;
 mod crashes;
+mod instances;
+mod judge;
+mod models;
 mod node;
+mod reading;
 mod replay;
+mod signatures;
 mod tables;
 mod tips;
 mod waiting;
