@@ -97,7 +97,8 @@ impl Pipeline {
     }
 
     /// Replays the tables to make the index and the events' blocks anew, as after damage to those.
-    /// Waiting events and interests are kept as far as they can be read.
+    /// Waiting events and interests are kept as far as they can be read, and tables that are behind
+    /// `raw_events` are completed.
     pub fn rebuild(&self) -> Result<()> {
         let _writing = self.shared.writing.lock();
         Ok(self.repository.write_group(&GROUP, |desk| {

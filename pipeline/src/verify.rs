@@ -1,24 +1,24 @@
 //! Lets a recursive verification replay the pipeline's tables.
 
-use std::cell::Cell;
+use std::cell::OnceCell;
 
 use cullet_fragments::group::Desk;
 use cullet_fragments::{Error, Inputs, Replay, Replayer, Repository, Result, State, Verified};
 
 use crate::tables::{GROUP, Scan, Table};
-use crate::work::Work;
+use crate::work::{Replayed, Work};
 
 /// Replays the store's seven tables from `raw_events` and `time_conclusions`, for any state that has
 /// the columns of one. It replays them once, so make one for each verification.
 pub struct Replays<'a> {
     repository: &'a Repository,
-    has_replayed: Cell<bool>,
+    replayed: OnceCell<Replayed>,
 }
 
 impl<'a> Replays<'a> {
     /// For the states of this repository.
     pub fn of(repository: &'a Repository) -> Self {
-        Replays { repository, has_replayed: Cell::new(false) }
+        Replays { repository, replayed: OnceCell::new() }
     }
 }
 
@@ -27,11 +27,19 @@ impl Replayer for Replays<'_> {
         let Some(table) = Table::of(state) else { return Ok(Vec::new()) };
         self.repository.read_group(&GROUP, |desk| {
             require_start_of(desk, table, state)?;
-            if self.has_replayed.get() {
+            if let Some(replayed) = self.replayed.get() {
+                // As an input, it may run ahead of the events.
+                if table != Table::TimeConclusions {
+                    replayed.require_whole(desk, table)?;
+                }
                 return Ok(Vec::new());
             }
-            Work::verify(desk)?;
-            self.has_replayed.set(true);
+            let replayed = Work::verify(desk)?;
+            replayed.require_whole(desk, table)?;
+            if !desk.is_stale() {
+                Table::ALL.iter().try_for_each(|table| replayed.require_current(desk, *table))?;
+            }
+            self.replayed.get_or_init(|| replayed);
             let sources = [Table::RawEvents, Table::TimeConclusions].into_iter();
             let input = |it: Table| Some((it.name().to_owned(), desk.table(it.at())?));
             let inputs: Inputs = sources.filter(|it| *it != table).filter_map(input).collect();

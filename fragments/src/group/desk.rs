@@ -73,27 +73,28 @@ impl<'a> Desk<'a> {
         self.tails[member].rows
     }
 
+    /// How many it had when it was found.
+    pub fn stored(&self, member: usize) -> u64 {
+        self.tails[member].stored()
+    }
+
     /// Reads the member's rows, new ones included.
     pub fn reader(&self, member: usize) -> TableReader<'_> {
         TableReader::new(self.out.io, &self.tails[member])
     }
 
-    /// Sets the message that is signed into the member's new fragments.
-    pub fn set_message(&mut self, member: usize, message: String) {
-        self.tails[member].message = Some(message);
+    /// Sets the message that is signed into every new fragment.
+    pub fn set_message(&mut self, message: &str) {
+        self.tails.iter_mut().for_each(|tail| tail.message = Some(message.to_owned()));
     }
 
-    /// Adds the one canonical row that `write` appends, and gives its number. In a replay, that must
-    /// be the row which is stored there.
+    /// Adds the one canonical row that `write` appends, and gives its number. In a replay, a row
+    /// that is stored there must be that one.
     pub fn push(&mut self, member: usize, write: impl FnOnce(&mut Vec<u8>)) -> Result<u64> {
         let tail = &mut self.tails[member];
         let number = tail.rows;
-        if tail.comparison.is_none() {
+        if number >= tail.stored() {
             self.unflushed += tail.push(write);
-        } else if number == tail.stored() {
-            return Err(
-                self.fault(member, &format!("ends at {number} rows, and a replay gives more"))
-            );
         } else if !tail.compare(self.out.io, write)? {
             return Err(
                 self.fault(member, &format!("has another row {number} than a replay gives"))
@@ -124,24 +125,9 @@ impl<'a> Desk<'a> {
     }
 
     /// From now on the members count as empty, and each row that is pushed is held against the
-    /// stored one.
+    /// stored one for as long as there is one.
     pub fn start_replay(&mut self) -> Result<()> {
         self.tails.iter_mut().try_for_each(|tail| tail.start_replay(self.out.io))
-    }
-
-    /// Refuses stored rows that the replay did not make. After this, rows are added again.
-    pub fn end_replay(&mut self) -> Result<()> {
-        for member in 0..self.tails.len() {
-            let tail = &mut self.tails[member];
-            let (made, stored) = (tail.rows, tail.stored());
-            tail.comparison = None;
-            if made != stored {
-                return Err(
-                    self.fault(member, &format!("has {stored} rows, and a replay gives {made}"))
-                );
-            }
-        }
-        Ok(())
     }
 
     /// Blames a member's rows. `fault` is worded to follow its name.

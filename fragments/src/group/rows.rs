@@ -39,7 +39,7 @@ pub(crate) struct Tail {
     pub(super) rows: u64,
     pub additions: Vec<Addition>,
     pub(super) chunks: Vec<Chunk>,
-    pub(super) comparison: Option<Comparison>,
+    comparison: Option<Comparison>,
     /// For the fragments.
     pub message: Option<String>,
 }

@@ -7,6 +7,7 @@ mod admit;
 mod judge;
 mod release;
 mod replay;
+mod stamp;
 mod states;
 
 use std::collections::{HashMap, HashSet};
@@ -17,9 +18,11 @@ use cullet_fragments::group::{Desk, Shelf};
 use cullet_store::{Cid, Hash};
 
 pub(crate) use judge::Route;
+pub(crate) use replay::Replayed;
+use stamp::Stamp;
 
 use crate::batches::on_all_cores;
-use crate::index::{Index, Key, Settings, key};
+use crate::index::{Index, Key, Settings, ShortCid, key};
 use crate::tables::{Row, Stream, Table};
 use crate::tips::Branch;
 use crate::{Conclusion, Event, Limits, Models, Refusal, State};
@@ -97,7 +100,6 @@ impl<'w, 'a> Work<'w, 'a> {
         limits: Limits,
         now: i64,
     ) -> Self {
-        desk.set_message(Table::RawEvents.at(), replay::judged_at(now));
         let (recent, vouched, effects) = Default::default();
         let (shelf, stores_blocks, is_changed) = (desk.shelf(), true, false);
         Work {
@@ -220,7 +222,7 @@ impl<'w, 'a> Work<'w, 'a> {
         let Recent { admitted, .. } = std::mem::take(&mut self.recent);
         let mut blocks: Vec<_> = admitted.iter().flat_map(|it| it.event.blocks()).collect();
         // One capability may come with every event.
-        blocks.sort_unstable_by(|one, other| one.0.hash().digest().cmp(other.0.hash().digest()));
+        blocks.sort_by_cached_key(|(cid, _)| ShortCid::of(cid));
         blocks.dedup_by(|(one, _), (other, _)| one == other);
         let blocks: Vec<_> = blocks.iter().map(|(cid, block)| (cid.codec(), *block)).collect();
         self.index.blocks.store(self.shelf, Hash::Sha2_256, &blocks)?;
@@ -231,6 +233,8 @@ impl<'w, 'a> Work<'w, 'a> {
     pub fn finish(mut self) -> Result<()> {
         if self.is_changed {
             self.flush()?;
+            let events = self.desk.rows(Table::RawEvents.at());
+            self.desk.set_message(&Stamp { judged: self.now, events }.to_string());
             self.desk.set_state(self.shelf.save(&self.index)?);
         }
         Ok(())

@@ -1,51 +1,46 @@
 //! Takes the events of `raw_events` through the pipeline again, and holds every row that comes out
 //! against the stored one.
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use cullet_fragments::group::Desk;
-use cullet_fragments::{CommitKind, Error, Result};
+use cullet_fragments::{Error, Result};
 use cullet_store::Cid;
-use jiff::Timestamp;
 
 use super::judge::Verdict;
+use super::stamp::{Stamp, Times};
 use super::{Checked, Route, Work};
 use crate::batches::in_batches;
 use crate::index::{Index, Key};
 use crate::tables::{Scan, Table};
 use crate::{Life, Limits, Models, Verifier};
 
-const JUDGED_AT: &str = "judged at ";
-
-/// The message of a fragment of `raw_events`.
-pub(super) fn judged_at(now: i64) -> String {
-    format!("{JUDGED_AT}{}", Timestamp::from_second(now).unwrap_or_default())
+/// How many rows a replay gave each table, beside how many it has.
+pub(crate) struct Replayed {
+    made: [u64; 7],
+    stored: [u64; 7],
+    /// Whether it had been given just its rows by the event that its last fragment names.
+    was_whole: [bool; 7],
 }
 
-/// When the rows of `raw_events` were judged: where each run of them starts, and its time. The last
-/// run comes first.
-struct Times(Vec<(u64, Option<i64>)>);
-
-impl Times {
-    fn of(desk: &Desk<'_>) -> Result<Self> {
-        let (raw, mut runs) = (desk.table(Table::RawEvents.at()), Vec::new());
-        for commit in raw.iter().flat_map(|raw| raw.log()) {
-            let commit = commit?;
-            let Some(changes) = commit.changes.filter(|_| commit.kind == CommitKind::Append) else {
-                continue;
-            };
-            let text = commit.message.as_deref().and_then(|text| text.strip_prefix(JUDGED_AT));
-            let time = text.and_then(|text| text.parse().ok()).map(Timestamp::as_second);
-            runs.pop_if(|(_, later)| *later == time);
-            runs.push((commit.rows.saturating_sub(changes.added), time));
-        }
-        Ok(Times(runs))
+impl Replayed {
+    /// Refuses a table that has other rows than all the events give.
+    pub fn require_current(&self, desk: &Desk<'_>, table: Table) -> Result<()> {
+        let (made, stored) = (self.made[table.at()], self.stored[table.at()]);
+        let advice = match stored.cmp(&made) {
+            Ordering::Equal => return Ok(()),
+            Ordering::Less => "if it was copied before raw_events, `events rebuild` completes it",
+            Ordering::Greater => "if it was copied after raw_events, fetch that again",
+        };
+        Err(desk
+            .fault(table.at(), &format!("has {stored} rows, and a replay gives {made}; {advice}")))
     }
 
-    /// `None` if this copy lacks the row's fragment.
-    fn at(&self, row: u64) -> Option<Option<i64>> {
-        self.0.get(self.0.partition_point(|(first, _)| *first > row)).map(|(_, time)| *time)
+    /// The same, but it may be an earlier state, as when busy tables are copied one by one.
+    pub fn require_whole(&self, desk: &Desk<'_>, table: Table) -> Result<()> {
+        if self.was_whole[table.at()] { Ok(()) } else { self.require_current(desk, table) }
     }
 }
 
@@ -81,8 +76,8 @@ impl Debts {
 }
 
 impl<'w, 'a> Work<'w, 'a> {
-    /// Fails unless the tables are what their events give.
-    pub fn verify(desk: &mut Desk<'_>) -> Result<()> {
+    /// Fails unless each row that the events give is the stored one, as far as the tables go.
+    pub fn verify(desk: &mut Desk<'_>) -> Result<Replayed> {
         let models = Models::default();
         let work = Work::new(desk, Index::default(), &models, Limits::default(), 0);
         Work { stores_blocks: false, ..work }.replay()
@@ -90,24 +85,33 @@ impl<'w, 'a> Work<'w, 'a> {
 
     /// Makes the index anew from the tables, and keeps the interests and waiting events of the one
     /// that it had. The feeds are read from their start again, since the tables may lack events.
-    pub fn rebuild(&mut self, skips_damage: bool) -> Result<()> {
+    /// To mend is also to complete tables that are behind, and to pass over damage to that index.
+    pub fn rebuild(&mut self, mends: bool) -> Result<()> {
         let Index { room, settings, .. } = std::mem::take(&mut self.index);
-        self.replay()?;
+        let replayed = self.replay()?;
+        for table in Table::ALL {
+            if !mends || replayed.stored[table.at()] > replayed.made[table.at()] {
+                replayed.require_current(self.desk, table)?;
+            }
+        }
         self.effects = Default::default();
         self.index.settings = settings;
         let has_cursors =
             |it: &mut crate::index::Settings| Ok(!std::mem::take(&mut it.cursors).is_empty());
         match self.change_settings(has_cursors) {
-            Err(_) if skips_damage => self.index.settings = None,
+            Err(_) if mends => self.index.settings = None,
             outcome => outcome?,
         }
         self.touch();
-        self.offer_again(&room, skips_damage)
+        self.offer_again(&room, mends)
     }
 
-    fn replay(&mut self) -> Result<()> {
+    fn replay(&mut self) -> Result<Replayed> {
         let (times, mut debts, now) = (Times::of(self.desk)?, Debts::default(), self.now);
         let (mut raw, verifier) = (Scan::new(self.desk, Table::RawEvents, 0)?, Verifier::default());
+        let (stored, mut was_whole) = (Table::ALL.map(|it| self.desk.stored(it.at())), [false; 7]);
+        let ends = Table::ALL.map(|table| Stamp::last(self.desk, table));
+        let ends = ends.into_iter().collect::<Result<Vec<_>>>()?;
         self.desk.start_replay()?;
         let next = || raw.next()?.map(|(row, bytes)| Ok((row.car()?, bytes.len()))).transpose();
         let check = |car| verifier.read(car).map(|event| Checked::new(event, None));
@@ -122,6 +126,10 @@ impl<'w, 'a> Work<'w, 'a> {
                 if let Some(fault) = fault {
                     return Err(self.blame(&format!("in row {row}"), &fault));
                 }
+                for (at, end) in ends.iter().enumerate() {
+                    let is_end = end.is_some_and(|end| end.events == row + 1);
+                    was_whole[at] |= is_end && self.desk.rows(at) == stored[at];
+                }
                 self.flush_if_full()?;
             }
             Ok(())
@@ -131,7 +139,7 @@ impl<'w, 'a> Work<'w, 'a> {
             return Err(self.blame(&cid.to_string(), fault));
         }
         self.now = now;
-        self.desk.end_replay()
+        Ok(Replayed { made: Table::ALL.map(|it| self.desk.rows(it.at())), stored, was_whole })
     }
 
     fn blame(&self, which: &str, fault: &str) -> Error {
@@ -155,9 +163,7 @@ impl<'w, 'a> Work<'w, 'a> {
             }
         }
         let (times, next) = (Table::TimeConclusions, self.desk.rows(Table::TimeConclusions.at()));
-        if checked.event.anchor().is_some()
-            && self.desk.table(times.at()).is_some_and(|table| next < table.rows())
-        {
+        if checked.event.anchor().is_some() && next < self.desk.stored(times.at()) {
             checked.conclusion = Some(times.read_one(self.desk, next, |row| row.conclusion())?);
         }
         let (seat, expired) = match self.judge(&checked, Route::Replay)? {
@@ -165,7 +171,11 @@ impl<'w, 'a> Work<'w, 'a> {
             Verdict::Expired(seat, life) => (seat, Some(life)),
             Verdict::Refuse(refusal) => return Ok(Some(refusal.reason)),
             Verdict::Duplicate => return Ok(Some("it is there twice".to_owned())),
-            Verdict::Wait(_) => return Ok(Some("time_conclusions has no row for it".to_owned())),
+            Verdict::Wait(_) => {
+                return Ok(Some(
+                    "time_conclusions has no row for it; fetch that table last".to_owned(),
+                ));
+            }
         };
         debts.note(&checked, expired);
         self.admit(&Arc::new(checked), seat).map(|_| None)

@@ -56,7 +56,7 @@ impl Copy {
         let (group, node) =
             (Group { name: "copy", members: Table::ALL.map(member).into() }, Node::new());
         let write = node.repository().write_group(&group, |desk| {
-            desk.set_message(0, self.judged.clone());
+            desk.set_message(&self.judged);
             for (member, rows) in self.rows.iter().enumerate() {
                 rows.iter()
                     .try_for_each(|row| desk.push(member, |out| out.extend(row)).map(drop))?;
@@ -85,7 +85,7 @@ fn every_forged_row_is_caught() {
             let [good, bad] = [3, 4].map(|at| it.events[at].cid.to_bytes());
             it.replace(StreamTips, &good, &bad);
         }),
-        ("event_states ends at 4 rows", |it| _ = it.rows[EventStates as usize].pop()),
+        ("event_states has 4 rows", |it| _ = it.rows[EventStates as usize].pop()),
         ("stream_states has 5 rows", |it| it.rows[StreamStates as usize].extend_from_within(..1)),
         ("conclusion_events has 5 rows", |it| _ = it.rows[RawEvents as usize].pop()),
         ("it is there twice", |it| it.rows[RawEvents as usize].extend_from_within(..1)),
@@ -94,15 +94,17 @@ fn every_forged_row_is_caught() {
         ("its capability had expired", |it| {
             it.replace(TimeConclusions, &66_000u32.to_be_bytes(), &99_000u32.to_be_bytes());
         }),
-        ("its capability had expired", |it| it.judged = "judged at 2100-01-01T00:00:00Z".into()),
+        ("its capability had expired", |it| it.judged = it.judged.replace("2027", "2100")),
     ];
     let honest = Copy::new();
     for (words, forge) in forgeries {
         let mut copy = honest.clone();
         forge(&mut copy);
         let node = copy.signed();
-        node.repository().verify("streams", &Default::default()).unwrap();
-        let error = node.verify("streams").unwrap_err();
+        let named = Table::ALL.map(Table::name).into_iter().find(|name| words.starts_with(name));
+        let name = named.unwrap_or("streams");
+        node.repository().verify(name, &Default::default()).unwrap();
+        let error = node.verify(name).unwrap_err();
         assert!(error.to_string().contains(words), "{words}: {error}");
         assert_eq!(error.kind(), ErrorKind::Damaged);
         assert_eq!(node.pipeline.status().unwrap_err().kind(), ErrorKind::Damaged);
@@ -121,6 +123,22 @@ fn honest_tables_from_elsewhere_verify_and_are_taken_over() {
     assert_eq!(node.n(&copy.events[1].stream), Some(1234));
     assert!(node.repository().store().has(&copy.events[1].cid).unwrap());
     assert_eq!(node.pipeline.submit(Author::new().init(2).car).unwrap(), Outcome::Admitted);
+    node.assert_replays();
+}
+
+#[test]
+fn tables_that_were_copied_before_their_events_verify_and_can_be_completed() {
+    let whole = Copy::new();
+    let mut copy = whole.clone();
+    copy.judged = copy.judged.replace("up to event 5", "up to event 3");
+    copy.rows[Table::ConclusionEvents as usize..].iter_mut().for_each(|rows| rows.truncate(3));
+    let node = copy.signed();
+    assert_eq!(node.verify("event_states").unwrap().status.rows, 3);
+    assert!(node.pipeline.status().unwrap_err().to_string().contains("`events rebuild`"));
+    node.pipeline.rebuild().unwrap();
+    for table in Table::ALL {
+        assert_eq!(node.bytes(table), whole.rows[table as usize].concat());
+    }
     node.assert_replays();
 }
 
