@@ -56,7 +56,8 @@ impl Shared {
         size: u64,
         write: impl FnOnce(&Shared) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if size > SMALL_BYTES {
+        // A bucket defers no commit, so there writes share one by waiting on threads of their own.
+        if size > SMALL_BYTES || self.store().bucket().is_some() {
             return self.run(Lane::for_write_of(size), write).await;
         }
         let (place, (answer, answered)) =

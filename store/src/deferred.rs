@@ -50,7 +50,8 @@ impl<T> Deferred<T> {
 impl Store {
     /// Runs `work`, whose commits on this thread return before they are durable. Until then only
     /// later transactions see them, so `work` must not read back what it wrote, or tell anyone of
-    /// it. Other processes cannot write meanwhile, so wait soon.
+    /// it. Other processes cannot write meanwhile, so wait soon. On a bucket nothing is deferred,
+    /// because a transaction that loses a race must run again.
     pub fn defer<T>(&self, work: impl FnOnce() -> T) -> Deferred<T> {
         let outer = OWED.replace(Some(Owed { store: self.clone(), tickets: Vec::new() }));
         let value = catch_unwind(AssertUnwindSafe(work));
@@ -63,6 +64,7 @@ impl Store {
 pub(crate) fn take_over(store: &Store, ticket: &Arc<Ticket>) -> bool {
     OWED.with_borrow_mut(|owed| {
         let owed = owed.as_mut().filter(|owed| Arc::ptr_eq(&owed.store.0, &store.0));
+        let owed = owed.filter(|_| store.0.remote().is_none());
         owed.map(|owed| owed.tickets.push(ticket.clone())).is_some()
     })
 }

@@ -1,129 +1,27 @@
 //! The store's folder: its `format` file, the names of its other files, and careful ways to make them.
 
-use std::fmt;
-use std::io::{self, IoSlice};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 use std::sync::Arc;
 
-use xxhash_rust::xxh3::xxh3_64;
-
-use crate::disk::{Disk, File, Mode, Sizes};
+use crate::bucket::Remote;
+use crate::disk::{Disk, Mode, Sizes};
 use crate::error::{Context, if_found};
+use crate::format::Format;
+use crate::handle::Handle;
 use crate::log::Position;
 use crate::place::FileId;
-use crate::{Error, Hash, Result};
+use crate::{Error, Options, Result};
 
-const VERSION: u64 = 1;
 pub(crate) const FORMAT: &str = "format";
 pub(crate) const LOG: &str = "log";
 pub(crate) const PACKS: &str = "packs";
 pub(crate) const INDEX: &str = "index";
 pub(crate) const TORN: &str = "torn";
-const LOCKS: &str = "locks";
+pub(crate) const LOCKS: &str = "locks";
 /// Any other name at the top of the folder belongs to the store's user.
 pub(crate) const OWN_NAMES: [&str; 6] = [FORMAT, LOG, PACKS, INDEX, TORN, LOCKS];
 const OPEN_FILES: usize = 128;
-
-/// Whether blocks are compressed at rest. CIDs always cover the plain bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Compression {
-    /// With zstd, where that pays.
-    #[default]
-    Zstd,
-    /// Never.
-    None,
-}
-
-impl fmt::Display for Compression {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Compression::Zstd => "zstd",
-            Compression::None => "none",
-        })
-    }
-}
-
-impl FromStr for Compression {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Compression> {
-        match name {
-            "zstd" => Ok(Compression::Zstd),
-            "none" => Ok(Compression::None),
-            _ => Err(Error::InvalidName { given: name.into(), expected: "zstd or none" }),
-        }
-    }
-}
-
-/// The choices made when a store is created.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Options {
-    /// The hash for new data, unless the caller names another.
-    pub hash: Hash,
-    /// How blocks are kept on disk.
-    pub compression: Compression,
-}
-
-/// An open file whose errors name it.
-pub(crate) struct Handle {
-    pub file: Box<dyn File>,
-    pub path: PathBuf,
-}
-
-impl Handle {
-    pub fn open(disk: &dyn Disk, path: PathBuf, mode: Mode) -> Result<Handle> {
-        Ok(Handle { file: disk.open(&path, mode).context("open", &path)?, path })
-    }
-
-    pub fn size(&self) -> Result<u64> {
-        self.file.size().context("read", &self.path)
-    }
-
-    pub fn read(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
-        self.file.read_at(buffer, offset).context("read", &self.path)
-    }
-
-    /// Everything from `offset` on, but at most `limit` bytes.
-    pub fn read_from(&self, offset: u64, limit: u64) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; self.size()?.saturating_sub(offset).min(limit) as usize];
-        let read = self.read(&mut bytes, offset)?;
-        bytes.truncate(read);
-        Ok(bytes)
-    }
-
-    pub fn write(&self, bytes: &[u8], offset: u64) -> Result<()> {
-        self.write_parts(&mut [IoSlice::new(bytes)], offset)
-    }
-
-    pub fn write_parts(&self, parts: &mut [IoSlice<'_>], offset: u64) -> Result<()> {
-        self.file.write_at(parts, offset).context("write", &self.path)
-    }
-
-    pub fn resize(&self, size: u64) -> Result<()> {
-        self.file.resize(size).context("resize", &self.path)
-    }
-
-    pub fn sync(&self) -> Result<()> {
-        self.file.sync().context("sync", &self.path)
-    }
-
-    pub fn lock(&self) -> Result<()> {
-        self.file.lock().context("lock", &self.path)
-    }
-
-    pub fn try_lock(&self) -> Result<bool> {
-        self.file.try_lock().context("lock", &self.path)
-    }
-
-    pub fn unlock(&self) -> Result<()> {
-        self.file.unlock().context("unlock", &self.path)
-    }
-
-    pub fn damaged(&self, offset: u64, reason: &'static str) -> Error {
-        Error::DamagedFile { path: self.path.clone(), offset, reason }
-    }
-}
 
 pub(crate) struct Directory {
     pub disk: Arc<dyn Disk>,
@@ -132,19 +30,23 @@ pub(crate) struct Directory {
     /// Seeds the checksums of the log and the index, so that no block can pass for a frame.
     pub salt: u64,
     pub sizes: Sizes,
+    /// Set if the files are objects on a bucket.
+    pub remote: Option<Box<Remote>>,
     open_files: quick_cache::sync::Cache<FileId, Arc<Handle>>,
 }
 
 impl Directory {
-    pub fn new(disk: Arc<dyn Disk>, path: &Path, options: Options, salt: u64) -> Directory {
+    pub fn new(disk: Arc<dyn Disk>, path: &Path, Format { options, salt }: Format) -> Directory {
         let open_files =
             crate::cache::bounded(OPEN_FILES, OPEN_FILES as u64, quick_cache::UnitWeighter);
-        Directory { sizes: disk.sizes(), disk, path: path.to_owned(), options, salt, open_files }
+        let (sizes, path) = (disk.sizes(), path.to_owned());
+        Directory { disk, path, options, salt, sizes, remote: None, open_files }
     }
 
     /// Lays out a new store. `format` comes last, so a folder without it holds no commit.
     pub fn create(disk: Arc<dyn Disk>, path: &Path, options: Options) -> Result<Directory> {
-        let this = Directory::new(disk, path, options, random()?);
+        let format = Format { options, salt: random()? };
+        let this = Directory::new(disk, path, format);
         let refuse_existing = || {
             if this.format_file()?.is_some() {
                 return Err(Error::AlreadyExists { path: path.to_owned() });
@@ -168,8 +70,7 @@ impl Directory {
         for parent in absolute.ancestors().skip(1).take(new_folders + 1) {
             this.disk.sync_folder(parent).context("sync", parent)?;
         }
-        let text = format_text(options, this.salt);
-        this.publish("", FORMAT, Mode::Create, |file| file.write(text.as_bytes(), 0))?;
+        this.publish("", FORMAT, Mode::Create, |file| file.write(format.text().as_bytes(), 0))?;
         Ok(this)
     }
 
@@ -190,24 +91,19 @@ impl Directory {
     }
 
     pub fn open(disk: Arc<dyn Disk>, path: &Path) -> Result<Directory> {
-        let mut this = Directory::new(disk, path, Options::default(), 0);
+        let mut this = Directory::new(disk, path, Format::default());
         let file = this.format_file()?.ok_or_else(|| Error::NoStore { path: path.to_owned() })?;
         let text = String::from_utf8_lossy(&file.read_from(0, 4096)?).into_owned();
-        let field = |name: &str| text.lines().find_map(|line| line.strip_prefix(name));
-        if let Some(Ok(found)) = field("cullet store ").map(str::parse)
-            && found > VERSION
-        {
-            return Err(Error::NewerFormat { path: path.to_owned(), found });
-        }
-        let parse = || {
-            let hash = field("hash ")?.parse().ok()?;
-            let options = Options { hash, compression: field("compression ")?.parse().ok()? };
-            let salt = u64::from_str_radix(field("salt ")?, 16).ok()?;
-            (format_text(options, salt) == text).then_some((options, salt))
-        };
-        (this.options, this.salt) =
-            parse().ok_or_else(|| file.damaged(0, "it fails its checksum"))?;
+        let format = Format::parse(&text, path)?.filter(|format| format.text() == text);
+        let Format { options, salt } =
+            format.ok_or_else(|| file.damaged(0, "it fails its checksum"))?;
+        (this.options, this.salt) = (options, salt);
         Ok(this)
+    }
+
+    /// The local folder that goes with the store.
+    pub fn home(&self) -> &Directory {
+        self.remote.as_ref().map_or(self, |remote| &remote.home)
     }
 
     pub fn secret(&self, name: &str, make: impl FnOnce() -> Vec<u8>) -> Result<Vec<u8>> {
@@ -325,6 +221,10 @@ impl Directory {
         self.path_of(FileId::segment(segment))
     }
 
+    pub fn damaged_log(&self, at: Position, reason: &'static str) -> Error {
+        Error::DamagedFile { path: self.segment_path(at.segment), offset: at.offset.into(), reason }
+    }
+
     pub fn path_of(&self, id: FileId) -> PathBuf {
         self.path.join(if id.as_segment().is_some() { LOG } else { PACKS }).join(id.name())
     }
@@ -346,13 +246,6 @@ impl Directory {
     pub fn close_unless(&self, keep: impl Fn(FileId) -> bool) {
         self.open_files.retain(|id, _| keep(*id));
     }
-}
-
-pub(crate) fn format_text(Options { hash, compression }: Options, salt: u64) -> String {
-    let body = format!(
-        "cullet store {VERSION}\nhash {hash}\ncompression {compression}\nsalt {salt:016x}\n"
-    );
-    format!("{body}check {:016x}\n", xxh3_64(body.as_bytes()))
 }
 
 pub(crate) fn random() -> Result<u64> {

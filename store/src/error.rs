@@ -74,6 +74,16 @@ pub enum Error {
     NoRoom { cause: Arc<Error>, freed: u64, needed: u64 },
     #[error("{0}; the change may have been stored all the same, so look before you repeat it")]
     InDoubt(Arc<Error>),
+    #[error("other nodes kept changing the store first, so this was not done; try again")]
+    Raced,
+    #[error(
+        "this node was held up for so many commits that it cannot tell whether its own counted"
+    )]
+    Overslept,
+    #[error(
+        "a collection took this write for dead, as it was silent so long, and removed its packs"
+    )]
+    Condemned,
     /// The failure of a sync that several commits shared.
     #[error(transparent)]
     Shared(Arc<Error>),
@@ -110,6 +120,26 @@ impl Error {
         match self.origin() {
             Error::Io { cause, .. } => Some(cause.kind()),
             _ => None,
+        }
+    }
+
+    /// Whether nothing was written because another node was quicker.
+    pub(crate) fn is_raced(&self) -> bool {
+        match self {
+            Error::Shared(cause) => cause.is_raced(),
+            other => matches!(other, Error::Raced),
+        }
+    }
+
+    pub(crate) fn without_doubt(self) -> Error {
+        if let Error::InDoubt(cause) = self { Error::Shared(cause) } else { self }
+    }
+
+    /// For a file that ought to be there.
+    pub(crate) fn into_missing_file(self) -> Error {
+        match self {
+            Error::Io { path, .. } if self.is_not_found() => Error::MissingFile { path },
+            other => other,
         }
     }
 

@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 
 use crate::directory::{Directory, LOG, PACKS, TORN};
 use crate::disk::{Disk, LocalDisk};
-use crate::index::{Checkpoints, Files, Need, furthest_checkpoint, shortened};
+use crate::index::{Checkpoints, Effort, Files, Need, furthest_checkpoint, shortened};
 use crate::log::{Position, Reader, Step, Stored, first_position};
 use crate::place::FileId;
 use crate::record::{self, Header};
-use crate::{Error, Result, Store, pack, parallel, upkeep};
+use crate::{Error, Node, Result, Store, pack, parallel, upkeep};
 
 const BATCH: usize = 64;
 
@@ -60,17 +60,20 @@ impl FsckReport {
             .any(|file| !file.path.parent().is_some_and(|it| it.ends_with(PACKS)))
     }
 
+    /// The report on a store that `error` keeps from being opened.
+    pub(crate) fn of_failure(error: Error) -> Result<FsckReport> {
+        let mut report = FsckReport::default();
+        report.note(error).map(|()| report)
+    }
+
     /// Notes an error that means damage, and passes on any other.
-    fn note(&mut self, error: Error) -> Result<()> {
+    pub(crate) fn note(&mut self, error: Error) -> Result<()> {
         const EIO: i32 = 5;
-        self.damaged_files.push(match error {
+        self.damaged_files.push(match error.into_missing_file() {
             Error::DamagedFile { path, offset, reason } => {
                 DamagedFile { path, offset, reason: reason.into() }
             }
             Error::MissingFile { path } => {
-                DamagedFile { path, offset: 0, reason: "the file is missing".into() }
-            }
-            Error::Io { path, .. } if error.is_not_found() => {
                 DamagedFile { path, offset: 0, reason: "the file is missing".into() }
             }
             Error::Io { path, cause, .. } if cause.raw_os_error() == Some(EIO) => {
@@ -83,12 +86,12 @@ impl FsckReport {
 }
 
 /// Told how many bytes of the packs have been checked, and how many there are.
-type Report<'a> = &'a (dyn Fn(u64, u64) + Sync);
+pub(crate) type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
 
-struct Check {
+pub(crate) struct Check {
     directory: Arc<Directory>,
-    report: FsckReport,
-    files: Files,
+    pub report: FsckReport,
+    pub files: Files,
     bad: Vec<(FileId, Header)>,
 }
 
@@ -96,12 +99,15 @@ impl Store {
     /// Checks every byte of the log and the packs, and builds the index anew without reading the
     /// old one. It works on a store that [`Store::open`] refuses, and cuts no damage away.
     pub fn fsck(path: &Path) -> Result<FsckReport> {
-        Store::fsck_on(Arc::new(LocalDisk), path)
+        Store::fsck_with_progress(path, &|_, _| ())
     }
 
     /// Like [`Store::fsck`], and tells `progress` the bytes of packs that are done, and their total.
-    pub fn fsck_with_progress(path: &Path, progress: Report<'_>) -> Result<FsckReport> {
-        Store::check(Arc::new(LocalDisk), path, progress)
+    pub fn fsck_with_progress(path: &Path, progress: Progress<'_>) -> Result<FsckReport> {
+        match Node::at(path)? {
+            Some(node) => Store::fsck_in(node, progress),
+            None => Store::check(Arc::new(LocalDisk), path, progress),
+        }
     }
 
     /// Like [`Store::fsck`], on any disk.
@@ -109,49 +115,53 @@ impl Store {
         Store::check(disk, path, &|_, _| ())
     }
 
-    fn check(disk: Arc<dyn Disk>, path: &Path, progress: Report<'_>) -> Result<FsckReport> {
-        let mut report = FsckReport::default();
+    fn check(disk: Arc<dyn Disk>, path: &Path, progress: Progress<'_>) -> Result<FsckReport> {
         let directory = match Directory::open(disk, path) {
             Ok(directory) => Arc::new(directory),
-            Err(error) => return report.note(error).map(|()| report),
+            Err(error) => return FsckReport::of_failure(error),
         };
         // Keeps collection and folding from taking files away in the meantime.
         let _lock = match directory.lock(upkeep::LOCK) {
             Err(error) if error.is_read_only() => None,
             lock => Some(lock?),
         };
-        let mut check = Check {
-            directory: directory.clone(),
-            report,
-            files: Files::default(),
-            bad: Vec::new(),
-        };
+        let mut check = Check::new(&directory);
         check.log()?;
         let log_is_sound = check.report.damaged_files.is_empty();
         // A damaged log may not name every pack, nor every pack that is gone.
-        let packs = if log_is_sound {
+        let packs: Vec<_> = if log_is_sound {
             check.files.packs.keys().copied().collect()
         } else {
             directory.files_in(PACKS)?
         };
-        let (mut done, total) = (0, check.files.packs.values().map(|it| u64::from(it.size)).sum());
-        for id in packs {
-            let reach = |offset| progress(done + offset, total);
-            check.pack(id, &reach).or_else(|error| check.report.note(error))?;
-            done += check.files.packs.get(&id).map_or(0, |pack| u64::from(pack.size));
-        }
-
-        let Check { mut report, files, bad, .. } = check;
+        check.packs(&packs, progress)?;
         let store = log_is_sound
             .then(|| Store::load(directory.clone(), Checkpoints::Ignore))
             .transpose()?;
-        report.index_rebuilt =
+        check.report.index_rebuilt =
             store.as_ref().is_some_and(|store| store.0.index.checkpoint(Need::Whole).is_ok());
+        let mut report = check.finish(store.as_ref())?;
+        let torn = directory.list(TORN)?.into_iter().filter(|name| !name.starts_with('.'));
+        report.set_aside = torn.map(|name| path.join(TORN).join(name)).collect();
+        report.set_aside.sort_unstable();
+        Ok(report)
+    }
+}
+
+impl Check {
+    pub fn new(directory: &Arc<Directory>) -> Check {
+        let (report, files, bad) = Default::default();
+        Check { directory: directory.clone(), report, files, bad }
+    }
+
+    /// Sorts the bad copies by whether `store`, if the log let it be opened, has a sound one too.
+    pub fn finish(self, store: Option<&Store>) -> Result<FsckReport> {
+        let Check { mut report, files, bad, .. } = self;
         let (mut damaged, mut places) = (HashMap::new(), Vec::new());
-        for (_, header) in bad.iter().filter(|(id, _)| !log_is_sound || files.contains(*id)) {
+        for (_, header) in bad.iter().filter(|(id, _)| store.is_none() || files.contains(*id)) {
             let mut replaced = false;
-            if let Some(Store(shared)) = &store {
-                shared.places(&header.key, true, &mut places)?;
+            if let Some(Store(shared)) = store {
+                shared.places(&header.key, Effort::All, &mut places)?;
                 replaced = places
                     .iter()
                     .any(|place| shared.is_sound(*place, &header.key).unwrap_or(false));
@@ -161,14 +171,19 @@ impl Store {
         }
         report.damaged_blocks = damaged.into_values().collect();
         report.damaged_blocks.sort_unstable();
-        let torn = directory.list(TORN)?.into_iter().filter(|name| !name.starts_with('.'));
-        report.set_aside = torn.map(|name| path.join(TORN).join(name)).collect();
-        report.set_aside.sort_unstable();
         Ok(report)
     }
-}
 
-impl Check {
+    pub fn packs(&mut self, packs: &[FileId], progress: Progress<'_>) -> Result<()> {
+        let (mut done, total) = (0, self.files.packs.values().map(|it| u64::from(it.size)).sum());
+        for id in packs {
+            let reach = |offset| progress(done + offset, total);
+            self.pack(*id, &reach).or_else(|error| self.report.note(error))?;
+            done += self.files.packs.get(id).map_or(0, |pack| u64::from(pack.size));
+        }
+        Ok(())
+    }
+
     fn log(&mut self) -> Result<()> {
         let directory = self.directory.clone();
         let claimed = furthest_checkpoint(&directory)?;
@@ -233,7 +248,7 @@ impl Check {
         self.records(id, &pack::records(&file)?, reach)
     }
 
-    fn records(
+    pub fn records(
         &mut self,
         id: FileId,
         records: &[Stored],
@@ -251,11 +266,11 @@ impl Check {
             |block, batch, _| {
                 for (header, offset) in batch {
                     let place = header.locate(id, *offset).1;
-                    // A block that the disk cannot read is damaged too.
-                    if !record::is_sound(&*file, place, |found| found == header, block)
-                        .unwrap_or(false)
-                    {
-                        bad.lock().push((id, *header));
+                    match record::is_sound(&*file, place, |found| found == header, block) {
+                        Ok(true) => {}
+                        Err(error) if self.directory.remote.is_some() => return Err(error),
+                        // A block that a disk cannot read is damaged too.
+                        _ => bad.lock().push((id, *header)),
                     }
                 }
                 batch.last().into_iter().for_each(|(_, offset)| reach(u64::from(*offset)));

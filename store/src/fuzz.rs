@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::directory::Directory;
 use crate::disk::{Disk, Mode};
+use crate::format::Format;
 use crate::log::{Change, Frame, Position};
 use crate::pack::{MAGIC, Pack};
 use crate::place::FileId;
@@ -131,8 +132,8 @@ fn exercise(files: &[(FileId, &[u8])]) {
         disk.open(path, Mode::Create)?.write_at(&mut [IoSlice::new(bytes)], 0)
     };
     let disk = SimulatedDisk::new(0);
-    let directory = Directory::new(disk.clone(), sim::path(), Options::default(), SALT);
-    let format = crate::directory::format_text(directory.options, SALT);
+    let format = Format { options: Options::default(), salt: SALT };
+    let (directory, format) = (Directory::new(disk.clone(), sim::path(), format), format.text());
     let _ = write(&*disk, &sim::path().join("format"), format.as_bytes());
     for (id, bytes) in files {
         let _ = write(&*disk, &directory.path_of(*id), bytes);

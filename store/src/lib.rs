@@ -2,7 +2,8 @@
 //!
 //! An acknowledged commit survives a crash, a power cut or a full disk, and any other commit is
 //! whole or absent. Every block is checked against its CID when it is read. Any number of threads
-//! and processes may share one store. `docs/format-store.md` has the bytes and the argument.
+//! and processes may share one store. `docs/format-store.md` has the bytes and the argument, and
+//! `docs/format-bucket.md` the same for a store on S3.
 //!
 //! ```
 //! use cullet_store::{Blocks, Hash, Options, Store, codec};
@@ -17,6 +18,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod bucket;
 mod cache;
 pub mod car;
 pub mod codec;
@@ -26,10 +28,12 @@ mod deferred;
 mod directory;
 pub mod disk;
 mod error;
+mod format;
 mod fsck;
 #[doc(hidden)]
 #[cfg(feature = "simulation")]
 pub mod fuzz;
+mod handle;
 mod hash;
 mod index;
 mod log;
@@ -50,12 +54,13 @@ mod transaction;
 mod upkeep;
 mod walk;
 
+pub use bucket::Node;
 pub use bytes::Bytes;
 pub use cid::{Cid, multibase};
 pub use deferred::Deferred;
-pub use directory::{Compression, Options};
 pub use disk::Disk;
 pub use error::{Error, Result};
+pub use format::{Compression, Options};
 pub use fsck::{DamagedFile, FsckReport};
 pub use hash::Hash;
 pub use pin::Pin;

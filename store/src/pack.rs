@@ -6,9 +6,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::directory::{Directory, Handle, PACKS, random};
+use crate::directory::{Directory, PACKS, random};
 use crate::disk::Mode;
 use crate::error::if_found;
+use crate::handle::Handle;
 use crate::place::{FileId, Located, field};
 use crate::record::{HEADER, Header};
 use crate::{Error, Result};
@@ -105,7 +106,7 @@ impl Drop for Family {
     fn drop(&mut self) {
         let members = self.members.get_mut();
         let (Some((family, _)), false) = (&members.claim, members.kept) else { return };
-        self.directory.close_unless(|id| FileId::pack(id.0, 0) != FileId::pack(*family, 0));
+        self.directory.close_unless(|id| id.family() != FileId::pack(*family, 0));
         for sequence in (0..members.started).rev() {
             // Collection removes whatever is left.
             let _ = self.directory.remove(&self.directory.path_of(FileId::pack(*family, sequence)));

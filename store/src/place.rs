@@ -23,6 +23,11 @@ impl FileId {
         FileId(PACK_BIT | family & !SEQUENCE_BITS | u64::from(sequence))
     }
 
+    /// The first pack of the same writer.
+    pub fn family(self) -> FileId {
+        FileId::pack(self.0, 0)
+    }
+
     pub fn as_segment(self) -> Option<u32> {
         self.0.try_into().ok()
     }

@@ -6,7 +6,7 @@ use cid::Cid;
 use xxhash_rust::xxh3::xxh3_64;
 use zstd::zstd_safe::{CCtx, CParameter, DCtx, ParamSwitch};
 
-use crate::directory::Handle;
+use crate::handle::Handle;
 use crate::hash::Key;
 use crate::place::{FileId, Located, Place, field};
 use crate::{Compression, Hash, MAX_BLOCK, Result, codec};

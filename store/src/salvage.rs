@@ -14,9 +14,10 @@ use crate::error::Context;
 use crate::hash::Key;
 use crate::index::{Files, checkpointed, furthest_checkpoint};
 use crate::log::{Change, Position, first_position, rescue};
+use crate::objects::is_url;
 use crate::place::FileId;
 use crate::record::{HEADER, Header};
-use crate::{Blocks, Error, Options, Result, Stage, Store, pack, upkeep};
+use crate::{Blocks, Error, Result, Stage, Store, pack, upkeep};
 
 const BATCH_BYTES: usize = 1 << 20;
 const SECTOR: usize = 4096;
@@ -69,6 +70,11 @@ impl Store {
     /// the latest readable value of each root, and the other files of its folder. It writes nothing
     /// to `from`. The roots come last, so an interrupted salvage leaves a store that has none.
     pub fn salvage(from: &Path, to: &Path) -> Result<SalvageReport> {
+        if let Some(url) = [from, to].iter().flat_map(|it| it.to_str()).find(|it| is_url(it)) {
+            let reason = "salvage works only between folders; restore the damaged objects from the \
+                          bucket's versions or a backup";
+            return Err(Error::UnusableBucket { url: url.into(), reason: reason.into() });
+        }
         Store::salvage_on(Arc::new(LocalDisk), from, to)
     }
 
@@ -107,8 +113,9 @@ impl Store {
         }
         new.commit(&stage, |transaction| {
             roots.iter().for_each(|(name, value)| transaction.set_root(name, Some(value)));
-            Ok(SalvageReport { roots: roots.len() as u64, ..report })
-        })
+            Ok::<_, Error>(())
+        })?;
+        Ok(SalvageReport { roots: roots.len() as u64, ..report })
     }
 }
 
@@ -272,7 +279,7 @@ fn open_damaged(disk: Arc<dyn Disk>, path: &Path, report: &mut SalvageReport) ->
         Err(error) if error.is_damage() => error,
         opened => return opened,
     };
-    let mut directory = Directory::new(disk, path, Options::default(), 0);
+    let mut directory = Directory::new(disk, path, Default::default());
     for id in directory.files_in(LOG)? {
         let bytes = read_all(&directory, id)?;
         if let Some(salt) = id.as_segment().and_then(|number| rescue::salt(number, &bytes)) {

@@ -1,6 +1,7 @@
 //! Blocks on their way into the store.
 
 use std::cell::RefCell;
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -9,10 +10,11 @@ use bytes::Bytes;
 use cid::Cid;
 use parking_lot::{Mutex, RwLock};
 
-use crate::directory::Handle;
+use crate::handle::Handle;
 use crate::hash::Key;
+use crate::index::Effort;
 use crate::pack::{Family, Pack, PackWriter};
-use crate::place::{FileId, Place, Places};
+use crate::place::{FileId, Located, Place, Places};
 use crate::record::{self, Found, HEADER, Header, Source};
 use crate::{Blocks, Error, Hash, MAX_BLOCK, Result, Store};
 
@@ -97,8 +99,9 @@ impl Stage {
     ) -> Result<()> {
         let batch = self.batch.read();
         batch.check()?;
-        if !batch.started.swap(true, Relaxed) {
-            // So that blocks which other processes have stored lately are skipped too.
+        if !batch.started.swap(true, Relaxed) && !batch.flushed.load(Relaxed) {
+            // So that blocks which other processes have stored lately are skipped too. A transaction
+            // has caught up already.
             self.store.0.refresh()?;
         }
         let mut blocks = blocks.into_iter().peekable();
@@ -106,6 +109,16 @@ impl Stage {
             PACKED.with_borrow_mut(|packed| batch.put_some(&mut blocks, packed))?;
         }
         Ok(())
+    }
+
+    /// Takes back the blocks of a commit that another node got ahead of, unless more have been put.
+    pub(crate) fn take_back(&self, taken: Arc<Batch>) -> bool {
+        let mut batch = self.batch.write();
+        let is_unused = !batch.started.load(Relaxed);
+        if is_unused {
+            *batch = taken;
+        }
+        is_unused
     }
 
     fn current(&self) -> Arc<Batch> {
@@ -176,21 +189,35 @@ impl Batch {
             return Ok(true);
         }
         let shared = &self.store.0;
-        shared.places(key, true, places)?;
+        shared.places(key, Effort::Cheap, places)?;
         for place in places {
             let Ok(file) = shared.directory.reader(place.file) else { continue };
-            if record::holds(&*file, *place, key, block).unwrap_or(false) {
-                let mut contents = self.contents.lock();
-                if contents.borrowed.len() < MAX_BORROWED_FILES
-                    || contents.borrowed.contains_key(&place.file)
-                {
-                    contents.borrowed.insert(place.file, file);
-                    contents.places.insert((key.fingerprint(), *place));
-                    return Ok(true);
-                }
+            if record::holds(&*file, *place, key, block).unwrap_or(false)
+                && self.borrow(file, (key.fingerprint(), *place)).unwrap_or(false)
+            {
+                return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    /// Makes sure that a record of the store stays readable, and returns whether it could.
+    fn borrow(&self, file: Arc<Handle>, located @ (_, place): Located) -> Result<bool> {
+        // An object does not outlive its name, so the record goes to the same offset of a local file.
+        let (offset, length) = (place.offset.into(), (HEADER + place.stored()) as u64);
+        let remote = self.store.0.remote();
+        let copy = remote.map(|_| file.read_from(offset, length)).transpose()?;
+        let mut contents = self.contents.lock();
+        let is_full = contents.borrowed.len() >= MAX_BORROWED_FILES;
+        let kept = match (contents.borrowed.entry(place.file), remote) {
+            (Entry::Occupied(kept), _) => kept.into_mut(),
+            _ if is_full => return Ok(false),
+            (Entry::Vacant(slot), None) => slot.insert(file),
+            (Entry::Vacant(slot), Some(it)) => slot.insert(Handle::nameless(&it.home.path)?.into()),
+        };
+        copy.map_or(Ok(()), |copy| kept.write(&copy, offset))?;
+        contents.places.insert(located);
+        Ok(true)
     }
 
     fn write(&self, records: &[(Header, &[u8])]) -> Result<()> {

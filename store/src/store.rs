@@ -8,12 +8,13 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use cid::Cid;
 
+use crate::bucket::{Node, Remote};
 use crate::commit::Writer;
 use crate::directory::Directory;
 use crate::disk::{Disk, LocalDisk};
 use crate::error::if_found;
 use crate::hash::{Key, inline_block};
-use crate::index::{Checkpoints, Index};
+use crate::index::{Checkpoints, Effort, Index};
 use crate::place::Place;
 use crate::record::{self, Found, Source};
 use crate::{Error, Options, Result, Stage};
@@ -71,14 +72,18 @@ impl quick_cache::Weighter<Key, (u64, Bytes)> for BySize {
 }
 
 impl Store {
-    /// Makes a store in the folder `path`, and the folder too if need be.
+    /// Makes a store in the folder `path`, and the folder too if need be. A path like
+    /// `s3://bucket/prefix` is a bucket, which the environment says how to reach.
     pub fn init(path: &Path, options: Options) -> Result<Store> {
-        Store::init_on(Arc::new(LocalDisk), path, options)
+        match Node::at(path)? {
+            Some(node) => Store::init_in(node, options),
+            None => Store::init_on(Arc::new(LocalDisk), path, options),
+        }
     }
 
     /// Opens a store, and finishes or sets aside a commit that a crash interrupted.
     pub fn open(path: &Path) -> Result<Store> {
-        Store::open_on(Arc::new(LocalDisk), path)
+        Node::at(path)?.map_or_else(|| Store::open_on(Arc::new(LocalDisk), path), Store::open_in)
     }
 
     /// Like [`Store::init`], on any disk.
@@ -93,9 +98,7 @@ impl Store {
 
     pub(crate) fn load(directory: Arc<Directory>, checkpoints: Checkpoints) -> Result<Store> {
         let (index, end, claimed) = Index::open(&directory, checkpoints)?;
-        let writer = Writer::new(&directory);
-        let shared =
-            Shared { directory, index, writer, tidied: AtomicU64::new(0), cache: OnceLock::new() };
+        let shared = Shared::new(&directory, index);
         shared.recover_on_open(&end, claimed)?;
         Ok(Store(Arc::new(shared)))
     }
@@ -105,9 +108,9 @@ impl Store {
         self.0.directory.options
     }
 
-    /// The store's folder.
+    /// The store's folder or, for a store on a bucket, this node's own.
     pub fn path(&self) -> &Path {
-        &self.0.directory.path
+        &self.0.directory.home().path
     }
 
     /// The sizes of a block, without reading or checking its bytes.
@@ -147,15 +150,15 @@ impl Store {
         self.0.index.roots(prefix)
     }
 
-    /// Reads the file `name` in the store's folder. If there is none, it is first made durably from
+    /// Reads the file `name` in [`Store::path`]. If there is none, it is first made durably from
     /// `make`, readable only by its owner. Racing callers all get the same bytes.
     pub fn secret(&self, name: &str, make: impl FnOnce() -> Vec<u8>) -> Result<Vec<u8>> {
-        self.0.directory.secret(name, make)
+        self.0.directory.home().secret(name, make)
     }
 
-    /// The file system that the store is on.
+    /// The file system that [`Store::path`] is on.
     pub fn disk(&self) -> Arc<dyn Disk> {
-        self.0.directory.disk.clone()
+        self.0.directory.home().disk.clone()
     }
 
     /// A place to gather blocks for a commit.
@@ -165,19 +168,35 @@ impl Store {
 }
 
 impl Shared {
-    /// Takes in the commits of other processes.
-    pub fn refresh(&self) -> Result<()> {
-        if !self.writer.is_current() {
-            self.index.catch_up(false)?;
-        }
-        Ok(())
+    pub fn new(directory: &Arc<Directory>, index: Index) -> Shared {
+        let (writer, (tidied, cache)) = (Writer::new(directory), Default::default());
+        Shared { directory: directory.clone(), index, writer, tidied, cache }
     }
 
-    pub fn places(&self, key: &Key, all: bool, found: &mut Vec<Place>) -> Result<()> {
-        self.index.query(|view| {
-            found.clear();
-            view.places(key.fingerprint(), all, found)
-        })
+    pub fn remote(&self) -> Option<&Remote> {
+        self.directory.remote.as_deref()
+    }
+
+    /// Takes in the commits of other processes.
+    pub fn refresh(&self) -> Result<()> {
+        match self.remote() {
+            Some(remote) => remote.follow(&self.index),
+            None if self.writer.is_current() => Ok(()),
+            None => self.index.catch_up(false).map(drop),
+        }
+    }
+
+    pub fn places(&self, key: &Key, effort: Effort, found: &mut Vec<Place>) -> Result<()> {
+        let look = |found: &mut Vec<Place>| {
+            self.index.query(|view| {
+                found.clear();
+                view.places(key.fingerprint(), effort, found)
+            })
+        };
+        if effort == Effort::First && self.index.is_far() {
+            return self.index.nearby_or(key.fingerprint(), found, look);
+        }
+        look(found)
     }
 
     /// Tries each stored copy of a block until one is good.
@@ -189,18 +208,16 @@ impl Shared {
         // No block is stored under another hash.
         let Ok(key) = Key::of(cid) else { return Ok(None) };
         let mut places = Vec::new();
-        let mut all = false;
+        let mut effort = Effort::First;
         loop {
             let removals = self.index.removals();
-            self.places(&key, all, &mut places)?;
+            self.places(&key, effort, &mut places)?;
             let mut failure = None;
             for place in &places {
-                let file = if_found(self.directory.reader(place.file));
-                let gone = matches!(file, Ok(None));
-                let found = file.and_then(|file| {
-                    file.map_or(Ok(Found::Damaged), |file| read(&*file, *place, &key))
-                });
-                match found {
+                let file = self.directory.reader(place.file);
+                let found = if_found(file.and_then(|file| read(&*file, *place, &key)));
+                let gone = matches!(found, Ok(None));
+                match found.map(|found| found.unwrap_or(Found::Damaged)) {
                     Ok(Found::Good(value)) => return Ok(Some(value)),
                     Ok(Found::Other) => {}
                     Ok(Found::Damaged) => {
@@ -212,17 +229,19 @@ impl Shared {
             }
             // The block may be new, or may have moved to another file under this reader.
             self.refresh()?;
-            if all && removals == self.index.removals() {
+            if effort == Effort::All && removals == self.index.removals() {
                 return failure.map_or(Ok(None), Err);
             }
-            all = true;
+            effort = Effort::All;
         }
     }
 
     /// Whether the record at `place` is a copy of the block with every byte as it should be.
     pub fn is_sound(&self, place: Place, key: &Key) -> Result<bool> {
-        let Some(file) = if_found(self.directory.reader(place.file))? else { return Ok(false) };
-        record::is_sound(&*file, place, |header| header.key == *key, &mut Vec::new())
+        let is_sound = self.directory.reader(place.file).and_then(|file| {
+            record::is_sound(&*file, place, |header| header.key == *key, &mut Vec::new())
+        });
+        Ok(if_found(is_sound)? == Some(true))
     }
 
     fn cache(&self) -> &quick_cache::sync::Cache<Key, (u64, Bytes), BySize> {
@@ -267,6 +286,6 @@ impl Blocks for Store {
 
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Store").field(&self.path()).finish()
+        f.debug_tuple("Store").field(&self.0.directory.path).finish()
     }
 }

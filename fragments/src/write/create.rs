@@ -111,7 +111,7 @@ impl Repository {
         name: &str,
         stage: &Stage,
         root: Root,
-        last_check: impl FnOnce(&Transaction<'_>) -> Result<()>,
+        last_check: impl Fn(&Transaction<'_>) -> Result<()>,
     ) -> Result<()> {
         self.store().commit(stage, |transaction| {
             if transaction.root(&root_name(name))?.is_some() {

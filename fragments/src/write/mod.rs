@@ -152,7 +152,7 @@ impl Repository {
         stage: &Stage,
         effort: Effort,
         change: impl Fn(&mut Draft<'_>) -> Result<T>,
-        last_check: impl FnOnce(&Transaction<'_>) -> Result<()>,
+        last_check: impl Fn(&Transaction<'_>) -> Result<()>,
     ) -> Result<Outcome<T>> {
         let decoded = &self.shared.decoded;
         let mut prepared = None;
@@ -170,16 +170,20 @@ impl Repository {
         self.store().commit(stage, |transaction| {
             let io = Io { blocks: &*transaction, decoded };
             let entry = Entry::named(io, name, transaction.root(&root_name)?.as_deref())?;
-            let outcome = match prepared {
-                Some((read, outcome)) if read == entry.root => outcome,
+            let read = entry.root;
+            let outcome = match prepared.take() {
+                Some((earlier, outcome)) if earlier == read => outcome,
                 _ => self.rehearse(io, stage, entry, &change)?,
             };
             if outcome.committed {
                 last_check(transaction)?;
                 transaction.set_root(&root_name, Some(&outcome.entry.root.encode()?));
             }
-            Ok(outcome)
-        })
+            // On a bucket this may run again, and the work holds unless this dataset has moved on.
+            prepared = Some((read, outcome));
+            Ok::<_, Error>(())
+        })?;
+        Ok(prepared.ok_or(cullet_store::Error::Raced)?.1)
     }
 
     /// Reports a write, after the compaction that it may have made due and the indexing that

@@ -8,6 +8,7 @@ mod crashes;
 mod history;
 mod indexes;
 mod model;
+mod models;
 mod private;
 mod provenance;
 mod racing;

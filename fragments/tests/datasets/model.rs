@@ -7,8 +7,8 @@ use cullet_fragments::{Keep, SchemaChange, Written};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::indexes::toy::{Toy, assert_indexes_agree, on};
-use crate::support::{TestStore, counts, csv, keyed, plain, seeds};
+use super::indexes::toy::{Toy, assert_indexes_agree, on};
+use super::support::{TestStore, counts, csv, keyed, plain};
 
 const INDEXES: [&str; 3] = ["sorted", "column", "statistics"];
 
@@ -317,11 +317,10 @@ impl Model {
     }
 }
 
-fn run(seed: u64, is_keyed: bool) {
+pub fn run(store: TestStore, seed: u64, is_keyed: bool) {
     let table = Table { columns: vec!["id".to_owned(), "value".to_owned()], rows: Vec::new() };
-    let (rng, store) = (Rng::with_seed(seed), TestStore::new());
     let mut model = Model {
-        rng,
+        rng: Rng::with_seed(seed),
         store,
         is_keyed,
         has_indexers: false,
@@ -357,14 +356,4 @@ fn run(seed: u64, is_keyed: bool) {
         assert!(model.store.text(&format!("d@{tag}")) == *text, "{tag} changed");
         model.store.state(&format!("d@{tag}")).unwrap().verify().unwrap();
     }
-}
-
-#[test]
-fn a_keyed_dataset_behaves_as_a_list_of_rows() {
-    seeds(5).for_each(|seed| run(seed, true));
-}
-
-#[test]
-fn a_keyless_dataset_behaves_as_a_list_of_rows() {
-    seeds(5).for_each(|seed| run(seed, false));
 }

@@ -6,11 +6,12 @@ use cullet_fragments::rows::Input;
 use cullet_fragments::{
     Changes, CreateOptions, Repository, Result, SnapshotOptions, WriteOptions, Written,
 };
-use cullet_store::{Blocks, Cid, codec};
+use cullet_store::objects::Bucket;
+use cullet_store::{Blocks, Cid, Node, Store, codec};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::indexes::toy::Toy;
+use super::indexes::toy::Toy;
 
 /// `quick` seeds, or many more when `CULLET_LONG_TESTS` is set.
 pub fn seeds(quick: u64) -> std::ops::Range<u64> {
@@ -46,6 +47,7 @@ pub fn export(repository: &Repository, reference: &str) -> Vec<u8> {
 pub struct TestStore {
     repository: Repository,
     pub folder: TempDir,
+    node: Option<Node>,
 }
 
 impl Deref for TestStore {
@@ -62,7 +64,17 @@ impl TestStore {
         TestStore {
             repository: Repository::open_or_init(&folder.path().join("store")).unwrap(),
             folder,
+            node: None,
         }
+    }
+
+    /// A store on `bucket` that folds its commits often, and caches none on disk.
+    pub fn on(bucket: Bucket) -> Self {
+        let folder = TempDir::new().unwrap();
+        let mut node = Node::new(bucket, folder.path(), folder.path());
+        (node.sizes.fold_segments, node.sizes.small_packs, node.cache_bytes) = (6, 4, 0);
+        let repository = Store::init_in(node.clone(), Default::default()).unwrap().into();
+        TestStore { repository, folder, node: Some(node) }
     }
 
     /// A store with the dataset `d`.
@@ -79,7 +91,10 @@ impl TestStore {
 
     /// A second handle that shares no memory with this one, as another process would have.
     pub fn another_handle(&self) -> Repository {
-        Repository::open(&self.folder.path().join("store")).unwrap()
+        match self.node.clone() {
+            Some(node) => Store::open_in(node).unwrap().into(),
+            None => Repository::open(&self.folder.path().join("store")).unwrap(),
+        }
     }
 
     pub fn reopen(&mut self) {

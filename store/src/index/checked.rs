@@ -11,9 +11,11 @@ use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::directory::Handle;
 use crate::disk::File;
+use crate::handle::Handle;
 
+/// redb passes a failure on only as text.
+pub(crate) const BAD_PAGE: &str = "a page fails its checksum";
 const PAGE: usize = 4096;
 const CHECK: usize = 8;
 
@@ -44,7 +46,7 @@ impl Checked {
         self.file.read_at(&mut checks, self.pages * PAGE as u64 + first * CHECK as u64)?;
         let mut pages = (first..).zip(out.chunks(PAGE).zip(checks.chunks(CHECK)));
         if pages.any(|(page, (bytes, stored))| check(self.seed, page, bytes) != stored) {
-            return Err(invalid("a page fails its checksum"));
+            return Err(invalid(BAD_PAGE));
         }
         Ok(())
     }

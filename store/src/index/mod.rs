@@ -1,7 +1,12 @@
 //! This process's picture of the store: checkpoints up to some position of the log, and the tail after it.
 
 mod checked;
+mod files;
+mod load;
+mod published;
 mod run;
+mod snapshot;
+mod span;
 mod view;
 
 use std::sync::Arc;
@@ -11,10 +16,16 @@ use bytes::Bytes;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
 use crate::directory::{Directory, INDEX};
-use crate::log::{Frame, Position, Reader, Step, first_position};
+use crate::log::{Frame, Position, Reader, Step};
 use crate::{Error, Result};
-use run::{Run, Span};
-pub(crate) use view::{Files, View};
+pub(crate) use checked::BAD_PAGE;
+pub(crate) use files::Files;
+pub(crate) use load::{checkpointed, furthest_checkpoint};
+use load::{load, spans};
+use published::Published;
+pub(crate) use snapshot::Snapshot;
+pub(crate) use span::Span;
+pub(crate) use view::{Effort, View};
 
 pub(crate) struct Index {
     directory: Arc<Directory>,
@@ -23,6 +34,7 @@ pub(crate) struct Index {
     view: RwLock<View>,
     /// Rises whenever blocks may have left the store.
     removals: AtomicU64,
+    published: Published,
 }
 
 /// Whether a load may use the checkpoints that are on disk.
@@ -50,10 +62,17 @@ impl Index {
         checkpoints: Checkpoints,
     ) -> Result<(Index, Step, Position)> {
         let loaded = load(directory, checkpoints, &[], true)?;
-        let (reader, view) = (Mutex::new(loaded.reader), RwLock::new(loaded.view));
-        let index =
-            Index { directory: directory.clone(), reader, view, removals: AtomicU64::new(0) };
-        Ok((index, loaded.end, loaded.claimed))
+        Ok((Index::new(directory, loaded.reader, loaded.view), loaded.end, loaded.claimed))
+    }
+
+    fn new(directory: &Arc<Directory>, reader: Reader, view: View) -> Index {
+        let (reader, view) = (Mutex::new(reader), RwLock::new(view));
+        let (removals, published) = Default::default();
+        Index { directory: directory.clone(), reader, view, removals, published }
+    }
+
+    pub fn directory(&self) -> &Directory {
+        &self.directory
     }
 
     pub fn view(&self) -> RwLockReadGuard<'_, View> {
@@ -69,6 +88,9 @@ impl Index {
         let answer = ask(&self.view());
         if !matches!(answer, Err(Error::Index(_))) {
             return answer;
+        }
+        if let Some(remote) = &self.directory.remote {
+            return remote.ask_again(self, ask);
         }
         let mut reader = self.reader.lock();
         let answer = ask(&self.view());
@@ -139,15 +161,19 @@ impl Index {
             loaded.view.apply(&frame);
             loaded.end = Step::End;
         }
-        let mut view = self.view.write();
-        if !view.files.is_within(&loaded.view.files) {
-            self.note_removals(&loaded.view);
-        }
-        let old = std::mem::replace(&mut *view, loaded.view);
+        self.replace_view(loaded.view);
         *reader = loaded.reader;
+        Ok(())
+    }
+
+    fn replace_view(&self, new: View) {
+        let mut view = self.view.write();
+        if !view.files.is_within(&new.files) {
+            self.note_removals(&new);
+        }
+        let old = std::mem::replace(&mut *view, new);
         drop(view);
         drop(old);
-        Ok(())
     }
 
     /// Writes the tail to a checkpoint.
@@ -160,17 +186,19 @@ impl Index {
             self.directory.try_lock(INDEX)?
         };
         let Some(lock) = lock else { return Ok(()) };
+        let take = || {
+            let view = self.view();
+            (need != Need::IfDue || view.is_due()).then(|| view.snapshot())
+        };
+        if let Some(remote) = &self.directory.remote {
+            let published = remote.publish(self, need == Need::Whole, || Ok(take()));
+            return published.inspect_err(|_| self.view.write().postpone());
+        }
         let ours = self.view().checkpointed();
         if spans(&self.directory)?.iter().any(|span| span.to > ours) {
             self.reload(&mut self.reader.lock(), Checkpoints::Use)?;
         }
-        let snapshot = {
-            let view = self.view();
-            if need == Need::IfDue && !view.is_due() {
-                return Ok(());
-            }
-            view.snapshot()
-        };
+        let Some(snapshot) = take() else { return Ok(()) };
         match snapshot.write(need == Need::Whole) {
             Ok(runs) => {
                 self.view.write().adopt(&snapshot, runs);
@@ -189,118 +217,5 @@ impl Index {
 }
 
 pub(crate) fn shortened(directory: &Directory, end: Position) -> Error {
-    let reason = "the log ends here, but it is known to have held later commits";
-    Error::DamagedFile {
-        path: directory.segment_path(end.segment),
-        offset: end.offset.into(),
-        reason,
-    }
-}
-
-/// How far the log once went, by the names of the checkpoints that this store wrote.
-pub(crate) fn furthest_checkpoint(directory: &Directory) -> Result<Position> {
-    let genuine = spans(directory)?.into_iter().filter(|span| span.is_genuine(directory));
-    Ok(genuine.map(|span| span.to).max().unwrap_or_default())
-}
-
-type Roots = Vec<(String, Bytes)>;
-
-/// Where the checkpoints end, with the roots and files as of there. This writes nothing.
-pub(crate) fn checkpointed(directory: &Arc<Directory>) -> Result<(Position, Roots, Files)> {
-    let view = View::from_runs(directory, chain(directory, &[])?.0);
-    Ok((view.end, view.listing("")()?, view.files))
-}
-
-fn spans(directory: &Directory) -> Result<Vec<Span>> {
-    Ok(directory.list(INDEX)?.iter().filter_map(|name| Span::parse(name)).collect())
-}
-
-struct Loaded {
-    view: View,
-    reader: Reader,
-    end: Step,
-    claimed: Position,
-}
-
-fn load(
-    directory: &Arc<Directory>,
-    checkpoints: Checkpoints,
-    open: &[Arc<Run>],
-    thorough: bool,
-) -> Result<Loaded> {
-    let (mut runs, claimed) = match checkpoints {
-        Checkpoints::Use => chain(directory, open)?,
-        Checkpoints::Ignore => Default::default(),
-    };
-    let mut rebuilding = runs.is_empty();
-    let mut start = match runs.last() {
-        Some(run) => run.span.to,
-        None => first_position(directory)?,
-    };
-    loop {
-        let mut view = View::from_runs(directory, std::mem::take(&mut runs));
-        view.end = start;
-        let mut reader = Reader::new(directory, start);
-        let end = loop {
-            match reader.step(thorough) {
-                Ok(Step::Durable(frame)) => drop(view.apply(&frame)),
-                other => break other,
-            }
-            if view.is_overdue() {
-                view.try_checkpoint();
-            }
-        };
-        match end {
-            Err(error) if error.is_not_found() => {
-                let first = first_position(directory)?;
-                if first <= reader.position() {
-                    let path = directory.segment_path(reader.position().segment);
-                    return Err(Error::MissingFile { path });
-                }
-                (start, rebuilding) = (first, true);
-            }
-            end => {
-                let end = end?;
-                let replace_bad =
-                    checkpoints == Checkpoints::Ignore && !spans(directory)?.is_empty();
-                if rebuilding && (replace_bad || view.is_due()) {
-                    view.try_checkpoint();
-                }
-                return Ok(Loaded { view, reader, end, claimed });
-            }
-        }
-    }
-}
-
-/// The longest usable row of checkpoints, and the furthest position that a sound one speaks of.
-fn chain(directory: &Arc<Directory>, open: &[Arc<Run>]) -> Result<(Vec<Arc<Run>>, Position)> {
-    let mut listed = spans(directory)?;
-    let mut runs: Vec<Arc<Run>> = Vec::new();
-    let mut unusable = Vec::new();
-    loop {
-        let from = runs.last().map_or(Position::default(), |run| run.span.to);
-        let usable = listed.iter().filter(|span| span.from == from && !unusable.contains(*span));
-        let Some(span) = usable.max_by_key(|span| span.to).copied() else { break };
-        let run = match open.iter().find(|run| run.span == span) {
-            Some(run) => Ok(run.clone()),
-            None => Run::open(directory, span),
-        };
-        match run {
-            Ok(run) => runs.push(run),
-            Err(error) => {
-                unusable.push(span);
-                if error.is_not_found() {
-                    // Another process has just merged it into a longer one.
-                    (listed, runs) = (spans(directory)?, Vec::new());
-                }
-            }
-        }
-    }
-    let claimed = runs.last().map_or(Position::default(), |run| run.span.to);
-    while let Some(last) = runs.last()
-        && !Reader::reached(directory, last.span.to)?
-    {
-        runs.pop();
-    }
-    Ok((runs, claimed))
+    directory.damaged_log(end, "the log ends here, but it is known to have held later commits")
 }

@@ -4,7 +4,6 @@
 //! leave it in need of repair. Newer spans are merged into older ones as they grow.
 
 use std::ops::Bound;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -13,14 +12,13 @@ use redb::{
     ReadOnlyDatabase, ReadOnlyTable, ReadableDatabase, ReadableTable, ReadableTableMetadata,
     TableDefinition,
 };
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::checked::{Checked, Draft};
-use super::view::Files;
+use super::{Files, Span};
 use crate::directory::{Directory, INDEX};
 use crate::disk::Mode;
 use crate::error::Context;
-use crate::log::{Change, Position};
+use crate::log::Change;
 use crate::place::{self, LOCATED_BYTES, Located, Place};
 use crate::{Error, Result};
 
@@ -34,45 +32,13 @@ const BUCKET: usize = 168;
 const READ_CACHE: usize = 4 << 20;
 /// A run of up to this many buckets (24 MB) is copied to memory once it has had a lookup for each.
 const MAX_HOT_BUCKETS: u64 = 6000;
+/// A run of this many tails has about 1.5 million entries, and fills half of a node's memory cache.
+const FAR_TAILS: u64 = 2048;
 const WRITE_CACHE: usize = 4 << 20;
 /// A smaller run is not synced: writing it again after a power cut is cheaper.
 const SYNCED_FROM: u64 = 2 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Span {
-    pub from: Position,
-    pub to: Position,
-}
-
-impl Span {
-    fn name(self) -> String {
-        format!("{:016x}-{:016x}.redb", self.from.number(), self.to.number())
-    }
-
-    pub fn parse(name: &str) -> Option<Span> {
-        let position = |hex| u64::from_str_radix(hex, 16).ok().map(Position::from_number);
-        let (from, to) = name.strip_suffix(".redb")?.split_once('-')?;
-        Some(Span { from: position(from)?, to: position(to)? })
-            .filter(|s| s.from < s.to && s.name() == name)
-    }
-
-    pub fn path(self, directory: &Directory) -> PathBuf {
-        directory.path.join(INDEX).join(self.name())
-    }
-
-    pub fn is_genuine(self, directory: &Directory) -> bool {
-        (directory.open_file(self.path(directory), Mode::Read))
-            .and_then(|file| Checked::new(file, self.seed(directory)))
-            .is_ok_and(|file| redb::StorageBackend::read(&file, 0, &mut [0]).is_ok())
-    }
-
-    /// Ties the pages to this store and this span, so that no other file can stand in.
-    fn seed(self, directory: &Directory) -> u64 {
-        xxh3_64_with_seed(self.name().as_bytes(), directory.salt)
-    }
-}
-
-pub(super) struct Run {
+pub(crate) struct Run {
     pub span: Span,
     pub files: Files,
     pub weight: u64,
@@ -96,6 +62,11 @@ impl Run {
     /// What it costs to write so many entries, in units of one block entry.
     pub fn weigh(blocks: u64, roots: u64) -> u64 {
         blocks + roots * 8
+    }
+
+    /// Whether it is on a bucket and too large to keep at hand, so that a lookup costs requests.
+    pub fn is_far(&self, directory: &Directory) -> bool {
+        directory.remote.is_some() && self.weight > directory.sizes.tail as u64 * FAR_TAILS
     }
 
     pub fn open(directory: &Directory, span: Span) -> Result<Arc<Run>> {

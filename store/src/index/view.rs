@@ -5,74 +5,52 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
-use super::run::{Run, Span};
+use super::run::Run;
+use super::{Files, Snapshot};
 use crate::Result;
 use crate::directory::{Directory, INDEX};
 use crate::error::if_found;
 use crate::log::{Change, Frame, Position};
 use crate::merge::{Stream, merge};
-use crate::pack::{self, Pack};
+use crate::pack;
 use crate::place::{FileId, Located, Place, Places, search};
 use crate::transaction::with_prefix;
 
-/// A checkpoint is merged with the newer ones unless it is this many times their size.
-const TIER_RATIO: u64 = 4;
 const LOG_BYTES_PER_ENTRY: usize = 2048;
 
-/// The files whose blocks belong to the store.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Files {
-    pub packs: BTreeMap<FileId, Pack>,
-    pub floor: u32,
-}
-
-impl Files {
-    pub fn contains(&self, id: FileId) -> bool {
-        id.as_segment().map_or_else(|| self.packs.contains_key(&id), |number| number >= self.floor)
-    }
-
-    pub fn is_within(&self, later: &Files) -> bool {
-        self.floor == later.floor && self.packs.keys().all(|id| later.contains(*id))
-    }
-
-    /// Returns whether the change takes files away.
-    pub fn apply(&mut self, change: &Change) -> bool {
-        match change {
-            Change::AddPack(pack) => drop(self.packs.insert(pack.id, *pack)),
-            Change::DropPack(id) => drop(self.packs.remove(id)),
-            Change::Floor(segment) => self.floor = self.floor.max(*segment),
-            Change::Root(..) | Change::EndSegment => {}
-        }
-        matches!(change, Change::DropPack(_) | Change::Floor(_))
-    }
-
-    /// The changes that lead here from an empty store.
-    pub fn as_changes(&self) -> impl Iterator<Item = Change> {
-        [Change::Floor(self.floor)]
-            .into_iter()
-            .chain(self.packs.values().copied().map(Change::AddPack))
-    }
-}
-
 /// A pack that no checkpoint covers yet. Its table is read on first use, outside the writer lock.
-struct NewPack {
-    id: FileId,
+pub(super) struct NewPack {
+    pub id: FileId,
     sorted: OnceLock<Vec<Located>>,
 }
 
 impl NewPack {
-    fn sorted(&self, directory: &Directory) -> Result<&[Located]> {
+    pub fn new(id: FileId) -> Arc<NewPack> {
+        Arc::new(NewPack { id, sorted: OnceLock::new() })
+    }
+
+    pub fn sorted(&self, directory: &Directory) -> Result<&[Located]> {
         if let Some(sorted) = self.sorted.get() {
             return Ok(sorted);
         }
         // A pack that is gone was collected by a later commit, or is lost along with its blocks.
-        let file = if_found(directory.reader(self.id))?;
-        let records = file.map_or(Ok(Vec::new()), |file| pack::records(&file))?;
+        let records = directory.reader(self.id).and_then(|file| pack::records(&file));
+        let records = if_found(records)?.unwrap_or_default();
         let mut sorted: Vec<_> =
             records.iter().map(|(h, offset)| h.locate(self.id, *offset)).collect();
         sorted.sort_unstable_by_key(|(fingerprint, _)| *fingerprint);
         Ok(self.sorted.get_or_init(|| sorted))
     }
+}
+
+/// How far to look for the places of a block.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Effort {
+    /// Until there are some.
+    First,
+    /// Wherever that costs no request.
+    Cheap,
+    All,
 }
 
 pub(crate) struct View {
@@ -122,7 +100,7 @@ impl View {
                 Change::AddPack(pack) => {
                     // Opening a file costs about as much as replaying a few dozen entries.
                     self.weight += pack.records as usize + self.directory.sizes.tail / 16;
-                    self.packs.push(Arc::new(NewPack { id: pack.id, sorted: OnceLock::new() }));
+                    self.packs.push(NewPack::new(pack.id));
                 }
                 _ => {}
             }
@@ -134,10 +112,12 @@ impl View {
         removes
     }
 
-    /// Adds the places that may hold a block to `found`. Unless `all` are wanted, it stops early.
-    pub fn places(&self, fingerprint: u64, all: bool, found: &mut Vec<Place>) -> Result<()> {
+    /// Adds the places that may hold a block to `found`.
+    pub fn places(&self, fingerprint: u64, effort: Effort, found: &mut Vec<Place>) -> Result<()> {
+        let all = effort != Effort::First;
+        let is_skipped = |run: &Run| effort == Effort::Cheap && run.is_far(&self.directory);
         found.extend(self.blocks.get(fingerprint).filter(|place| self.files.contains(place.file)));
-        for run in &self.runs {
+        for run in self.runs.iter().filter(|run| !is_skipped(run)) {
             if !all && !found.is_empty() {
                 return Ok(());
             }
@@ -226,7 +206,7 @@ impl View {
         }
     }
 
-    pub(super) fn snapshot(&self) -> Snapshot {
+    pub fn snapshot(&self) -> Snapshot {
         Snapshot {
             directory: self.directory.clone(),
             end: self.end,
@@ -236,71 +216,12 @@ impl View {
             blocks: self.blocks.iter().collect(),
             packs: self.packs.clone(),
             roots: self.roots.clone(),
+            is_reindexed: false,
         }
     }
 }
 
-/// A copy of a view's tail, so that it can be written out while commits go on.
-pub(super) struct Snapshot {
-    directory: Arc<Directory>,
-    end: Position,
-    weight: usize,
-    files: Files,
-    runs: Vec<Arc<Run>>,
-    blocks: Vec<Located>,
-    packs: Vec<Arc<NewPack>>,
-    roots: BTreeMap<String, Option<Bytes>>,
-}
-
-impl Snapshot {
-    /// Writes one run and removes those that it replaces. The caller holds the index lock.
-    pub fn write(&self, whole: bool) -> Result<Vec<Arc<Run>>> {
-        let directory = &self.directory;
-        let mut blocks = self.blocks.clone();
-        blocks.sort_unstable_by_key(|(fingerprint, _)| *fingerprint);
-        let mut sorted = vec![blocks.as_slice()];
-        for pack in &self.packs {
-            sorted.push(pack.sorted(directory)?);
-        }
-        let mut weight =
-            Run::weigh(sorted.iter().map(|part| part.len() as u64).sum(), self.roots.len() as u64);
-        // A run whose file is gone must be written again, or nobody else could use the newer ones.
-        let listed = super::spans(directory)?;
-        let mut kept =
-            self.runs.iter().take_while(|run| !whole && listed.contains(&run.span)).count();
-        weight += self.runs[kept..].iter().map(|run| run.weight).sum::<u64>();
-        while kept > 0 && self.runs[kept - 1].weight <= weight * TIER_RATIO {
-            kept -= 1;
-            weight += self.runs[kept].weight;
-        }
-        let (kept, merged) = self.runs.split_at(kept);
-        if kept.last().is_some_and(|run| run.span.to == self.end) {
-            return Ok(kept.to_vec());
-        }
-
-        let mut sources: Vec<Stream<'_, u64, Place>> = Vec::new();
-        sources.extend(sorted.iter().map(|part| Box::new(part.iter().copied().map(Ok)) as _));
-        for run in merged {
-            sources.push(Box::new(run.blocks()?));
-        }
-        let blocks = merge(sources, false)
-            .filter(|e| !matches!(e, Ok((_, p)) if !self.files.contains(p.file)));
-        let roots = merged_roots(merged, &self.roots, "")?
-            .filter(|root| !(kept.is_empty() && matches!(root, Ok((_, None)))));
-        let span =
-            Span { from: kept.last().map(|run| run.span.to).unwrap_or_default(), to: self.end };
-        Run::write(directory, span, &self.files, blocks, roots)?;
-
-        let mut runs = kept.to_vec();
-        runs.push(Run::open(directory, span)?);
-        for old in listed.iter().filter(|old| runs.iter().all(|run| run.span != **old)) {
-            directory.remove(&old.path(directory))?;
-        }
-        Ok(runs)
-    }
-}
-
-fn merged_roots<'a>(
+pub(super) fn merged_roots<'a>(
     runs: &'a [Arc<Run>],
     tail: &'a BTreeMap<String, Option<Bytes>>,
     prefix: &'a str,

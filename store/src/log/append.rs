@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::frame::{Frame, SEAL, seal};
 use super::read::used_length;
 use super::{Change, Position};
-use crate::directory::{Directory, Handle, LOG, TORN, random};
+use crate::directory::{Directory, LOG, TORN, random};
 use crate::disk::Mode;
+use crate::handle::Handle;
 use crate::{Error, Result};
 
 pub(crate) struct Appender {
@@ -50,9 +51,7 @@ impl Appender {
             Change::EndSegment.encode(&mut changes);
         }
         let bytes = Frame::encode(directory.salt, start, &changes, records);
-        let frame = Frame::decode(directory.salt, &bytes, start).ok_or_else(|| {
-            file.damaged(start.offset.into(), "a new frame was garbled in memory")
-        })?;
+        let frame = Frame::decode_new(&directory, &bytes, start)?;
 
         // The space is claimed first. A frame torn by a full disk would need more room to be set
         // aside, and until then would block the very commits that free some.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::frame::{Frame, seal};
+use super::frame::Frame;
 use super::{Change, Position, Reader, is_base};
 use crate::Result;
 use crate::directory::{Directory, LOG};
@@ -78,8 +78,7 @@ pub(crate) fn write_base(directory: &Arc<Directory>, segment: u32) -> Result<()>
             change.encode(&mut pending);
             // A pack ends its frame so that a rebuild can checkpoint between packs.
             if pending.len() >= FRAME_BYTES || !matches!(change, Change::Root(..)) {
-                let mut frame = Frame::encode(directory.salt, end, &pending, &[]);
-                frame.extend(seal(directory.salt, end.plus(frame.len())));
+                let frame = Frame::sealed(directory.salt, end, &pending, &[]);
                 crate::Error::check_size(
                     "a list of roots",
                     end.offset as usize + frame.len(),

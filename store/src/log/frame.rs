@@ -4,6 +4,8 @@ use bytes::{Buf, Bytes};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Position;
+use crate::Result;
+use crate::directory::Directory;
 use crate::pack::Pack;
 use crate::place::{FileId, field};
 use crate::record::Header;
@@ -21,6 +23,10 @@ pub(crate) enum Change {
     Floor(u32),
     /// The log goes on in the next segment.
     EndSegment,
+    /// No pack of this family may be added from now on.
+    Condemn(FileId),
+    /// The random number by which the writer of this segment knows it for its own.
+    Receipt(u32, u64),
 }
 
 impl Change {
@@ -50,6 +56,15 @@ impl Change {
                 out.extend(segment.to_le_bytes());
             }
             Change::EndSegment => out.push(6),
+            Change::Condemn(family) => {
+                out.push(7);
+                out.extend(family.0.to_le_bytes());
+            }
+            Change::Receipt(segment, receipt) => {
+                out.push(8);
+                out.extend(segment.to_le_bytes());
+                out.extend(receipt.to_le_bytes());
+            }
         }
     }
 
@@ -75,6 +90,8 @@ impl Change {
                 4 => Change::DropPack(FileId(bytes.try_get_u64_le().ok()?)),
                 5 => Change::Floor(bytes.try_get_u32_le().ok()?),
                 6 => Change::EndSegment,
+                7 => Change::Condemn(FileId(bytes.try_get_u64_le().ok()?)),
+                8 => Change::Receipt(bytes.try_get_u32_le().ok()?, bytes.try_get_u64_le().ok()?),
                 _ => return None,
             });
         }
@@ -108,6 +125,19 @@ impl Frame {
         bytes[..8].copy_from_slice(&check.to_le_bytes());
         bytes.extend(records);
         bytes
+    }
+
+    /// The same with its seal, for a file that appears whole or not at all.
+    pub fn sealed(salt: u64, start: Position, changes: &[u8], records: &[u8]) -> Vec<u8> {
+        let mut bytes = Frame::encode(salt, start, changes, records);
+        bytes.extend(seal(salt, start.plus(bytes.len())));
+        bytes
+    }
+
+    /// Decodes a frame that is about to be written.
+    pub fn decode_new(directory: &Directory, bytes: &[u8], start: Position) -> Result<Frame> {
+        Frame::decode(directory.salt, bytes, start)
+            .ok_or_else(|| directory.damaged_log(start, "a new frame was garbled in memory"))
     }
 
     /// The lengths of the changes and of the whole frame, if `bytes` claims to start one at `start`.

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::frame::{Frame, HEAD, SEAL, seal};
 use super::{Position, is_base};
 use crate::Result;
-use crate::directory::{Directory, Handle};
+use crate::directory::Directory;
 use crate::disk::Mode;
 use crate::error::if_found;
+use crate::handle::Handle;
 use crate::place::FileId;
 
 const READ_AHEAD: usize = 32 << 10;

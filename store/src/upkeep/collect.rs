@@ -1,18 +1,17 @@
 //! Collection: marks from the roots in the log, then rewrites the files that hold anything else.
 
-use std::collections::{BTreeMap, HashSet};
-
-use bytes::Bytes;
-
-use super::relocate::{Contents, Relocation};
-use super::{LOCK, Marks, References};
+use super::liveness::{Liveness, Plan};
+use super::relocate::Relocation;
+use super::{LOCK, References};
 use crate::directory::{INDEX, LOG};
-use crate::hash::Key;
-use crate::index::{Files, Need};
-use crate::log::{Change, Position, Reader, Stored, restate};
+use crate::index::Need;
+use crate::log::{Position, Stored};
 use crate::place::FileId;
 use crate::record::HEADER;
-use crate::{Error, Pin, Result, Store, pin};
+use crate::{Error, Result, Store};
+
+/// How often a collection on a bucket plans anew because another node moved its files.
+const PLANS: u32 = 8;
 
 /// What a collection did or, in a dry run, would do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,178 +24,48 @@ pub struct GcReport {
     pub freed_bytes: i64,
 }
 
-/// The files that a collection will rewrite.
-#[derive(Default)]
-struct Plan {
-    /// Each with the bytes that stay, fewest first.
-    packs: Vec<(i64, FileId)>,
-    log: bool,
-    /// The free space that the copying needs, at most.
-    room: u64,
-    report: GcReport,
-}
-
-impl Plan {
-    fn is_empty(&self) -> bool {
-        self.packs.is_empty() && !self.log
-    }
-}
-
-/// Marks that can be brought up to date with the log.
-struct Liveness<'a> {
-    store: &'a Store,
-    references: &'a dyn References,
-    log: Reader,
-    roots: BTreeMap<String, Bytes>,
-    /// Apart from the others, so that `references` never mistakes a pinned block for one it has walked.
-    pinned: Marks,
-    referenced: Marks,
-}
-
-impl Liveness<'_> {
-    fn take_root(&mut self, name: String, value: Option<Bytes>) -> Result<bool> {
-        match (name.starts_with(pin::PREFIX), value) {
-            (true, Some(value)) => {
-                self.pinned.keep_pinned(self.store, &pin::parse(&name)?, Pin::decode(&value))?
-            }
-            (false, Some(value)) => {
-                self.roots.insert(name, value);
-                return Ok(true);
-            }
-            (_, None) => drop(self.roots.remove(&name)),
-        }
-        Ok(false)
-    }
-
-    fn mark(&mut self) -> Result<()> {
-        let roots: Vec<_> = self.roots.clone().into_iter().collect();
-        self.references.mark(self.store, &roots, &mut self.referenced)
-    }
-
-    fn catch_up(&mut self) -> Result<()> {
-        self.store.0.refresh()?;
-        let (end, mut moved) = (self.store.0.index.view().end, false);
-        while self.log.position() < end {
-            for change in self.log.expect_frame()?.changes {
-                if let Change::Root(name, value) = change {
-                    moved |= self.take_root(name, value)?;
-                }
-            }
-        }
-        if moved { self.mark() } else { Ok(()) }
-    }
-
-    fn is_marked(&self, key: &Key) -> bool {
-        self.referenced.keys.contains(key) || self.pinned.keys.contains(key)
-    }
-
-    /// Whether this copy must stay. Of several, the sound one with the highest place does. If none
-    /// is sound they all stay.
-    fn needs(&self, file: FileId, (header, offset): &Stored) -> Result<bool> {
-        if !self.is_marked(&header.key) {
-            return Ok(false);
-        }
-        let (shared, this) = (&self.store.0, header.locate(file, *offset).1);
-        let mut places = Vec::new();
-        shared.places(&header.key, true, &mut places)?;
-        if places.iter().all(|place| *place == this) {
-            return Ok(true);
-        }
-        places.push(this);
-        places.sort_unstable();
-        for place in places.into_iter().rev() {
-            if shared.is_sound(place, &header.key)? {
-                return Ok(place == this);
-            }
-        }
-        Ok(true)
-    }
-
-    /// Takes the needed records out of `records`.
-    fn take_needed(&self, file: FileId, records: &mut Vec<Stored>) -> Result<Vec<Stored>> {
-        let (mut needed, mut rest) = (Vec::new(), Vec::new());
-        for record in records.drain(..) {
-            if self.needs(file, &record)? { &mut needed } else { &mut rest }.push(record);
-        }
-        *records = rest;
-        Ok(needed)
-    }
-
-    /// Whether a damaged pack may hold the last trace of a block that is wanted.
-    fn may_hide_something(&self, file: FileId, contents: &Contents) -> Result<bool> {
-        if contents.complete {
-            return Ok(false);
-        }
-        let legible: HashSet<_> = contents.records.iter().map(|(header, _)| header.key).collect();
-        let mut places = Vec::new();
-        for key in self
-            .referenced
-            .keys
-            .iter()
-            .chain(&self.pinned.keys)
-            .filter(|key| !legible.contains(key))
-        {
-            self.store.0.places(key, true, &mut places)?;
-            if places.iter().all(|place| place.file == file) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    fn plan(&self, files: &Files, start: Position, base_size: i64) -> Result<Plan> {
-        let (shared, mut plan) = (&self.store.0, Plan::default());
-        let (small, mut merged, mut from_log) = (shared.small_packs(files), Vec::new(), base_size);
-        let segments = shared.segments_below(start.next_segment().segment);
-        for &id in files.packs.keys().chain(&segments) {
-            let mut contents = shared.contents(id)?;
-            if self.may_hide_something(id, &contents)? {
-                continue;
-            }
-            let needed = self.take_needed(id, &mut contents.records)?;
-            let bytes: i64 =
-                needed.iter().map(|(header, _)| i64::from(header.length()) + HEADER as i64).sum();
-            plan.report.kept_blocks += needed.len() as u64;
-            plan.report.removed_blocks += contents.records.len() as u64;
-            if id.as_segment().is_some() {
-                from_log += bytes;
-                plan.log |= !contents.records.is_empty();
-            } else if !contents.records.is_empty() || !contents.sound {
-                plan.packs.push((bytes, id));
-            } else if small.len() > 1 && small.contains(&id) {
-                merged.push((bytes, id));
-            }
-        }
-        // Merging frees nothing, so it only goes along with copying that does.
-        if plan.log || plan.packs.iter().any(|(bytes, _)| *bytes > 0) {
-            plan.packs.extend(merged);
-        }
-        plan.packs.sort_unstable();
-        let sizes = shared.directory.sizes;
-        for (bytes, id) in &plan.packs {
-            plan.report.freed_bytes += shared.size_of(*id)? as i64 - bytes;
-            plan.room = (plan.room + *bytes as u64).min(2 * u64::from(sizes.pack));
-        }
-        if plan.log {
-            plan.report.freed_bytes += shared.folder_size(LOG)? - from_log;
-            plan.room += from_log as u64;
-        }
-        plan.room += u64::from(sizes.prewritten);
-        Ok(plan)
-    }
-}
-
 /// Rewrites files in rounds of about one pack, so that it needs little free space.
 struct Sweep<'a> {
     live: Liveness<'a>,
     round: Relocation<'a>,
     /// The records of this round's files that were not needed when last looked at.
     left: Vec<(FileId, Vec<Stored>)>,
+    /// How the marks stood when those were first looked at.
+    standing: (usize, usize, u64),
     removed: u64,
     freed: i64,
 }
 
 impl Sweep<'_> {
+    /// Plans and, unless it is a dry run, rewrites.
+    fn once(&mut self, start: Position, dry_run: bool) -> Result<Plan> {
+        let shared = &self.live.store.0;
+        let mut segments = shared.segments_below(start.next_segment().segment);
+        if shared.remote().is_some() {
+            shared.refresh()?;
+            let end = shared.index.view().end.segment;
+            segments = shared.segments_below(end);
+            // Other nodes fold the log all the time, so the rounds could not count on it staying.
+            if !dry_run && std::mem::take(&mut segments).len() > 1 {
+                self.freed += shared.fold(Vec::new(), Some(end))?;
+            }
+            self.live.files = shared.index.view().files.clone();
+            self.live.catch_up()?;
+            (self.round, self.left) = (Relocation::new(shared), Vec::new());
+        }
+        let plan = self.live.plan(&segments)?;
+        if !dry_run {
+            self.run(&plan, start).map_err(|cause| match cause.is_no_room() {
+                true => {
+                    let freed = self.freed.max(0) as u64;
+                    Error::NoRoom { cause: cause.into(), freed, needed: plan.room }
+                }
+                false => cause,
+            })?;
+        }
+        Ok(plan)
+    }
+
     fn run(&mut self, plan: &Plan, start: Position) -> Result<()> {
         let (store, mut copying) = (self.live.store, false);
         let shared = &store.0;
@@ -231,6 +100,9 @@ impl Sweep<'_> {
     }
 
     fn empty(&mut self, file: FileId, mut records: Vec<Stored>) -> Result<()> {
+        if self.left.is_empty() {
+            self.standing = self.live.standing();
+        }
         self.round.copy(file, &self.live.take_needed(file, &mut records)?)?;
         self.left.push((file, records));
         Ok(())
@@ -244,10 +116,9 @@ impl Sweep<'_> {
     fn end_round(&mut self) -> Result<()> {
         let mut round = std::mem::replace(&mut self.round, Relocation::new(&self.live.store.0));
         let mut rescue = |round: &mut Relocation<'_>| {
-            let marked = |live: &Liveness<'_>| (live.pinned.keys.len(), live.referenced.keys.len());
-            let before = marked(&self.live);
             self.live.catch_up()?;
-            if marked(&self.live) != before {
+            let standing = self.live.standing();
+            if std::mem::replace(&mut self.standing, standing) != standing {
                 for (file, records) in &mut self.left {
                     round.copy(*file, &self.live.take_needed(*file, records)?)?;
                 }
@@ -275,39 +146,27 @@ impl Store {
         let start = shared.index.view().end;
         drop(turn);
 
-        let (log, roots) = (Reader::new(directory, start), BTreeMap::new());
-        let (pinned, referenced) = Default::default();
-        let mut live = Liveness { store: self, references, log, roots, pinned, referenced };
-        let mut base_size = 0;
-        let files = restate(directory, start, |name, value| {
-            base_size += (name.len() + value.len() + 3) as i64;
-            live.take_root(name, Some(value)).map(drop)
-        })?;
-        live.mark()?;
-
-        let plan = live.plan(&files, start, base_size)?;
-        let mut report =
-            GcReport { freed_bytes: leftovers + plan.report.freed_bytes, ..plan.report };
-        if dry_run {
-            return Ok(report);
-        }
-
+        let live = Liveness::new(self, references, start)?;
         let log_and_index =
             || Ok::<_, Error>(shared.folder_size(LOG)? + shared.folder_size(INDEX)?);
         let before = log_and_index()?;
-        let (round, left) = (Relocation::new(shared), Vec::new());
-        let mut sweep = Sweep { live, round, left, removed: 0, freed: leftovers };
-        sweep.run(&plan, start).map_err(|cause| match cause.is_no_room() {
-            true => {
-                let freed = sweep.freed.max(0) as u64;
-                Error::NoRoom { cause: cause.into(), freed, needed: plan.room }
-            }
-            false => cause,
-        })?;
+        let (round, standing) = (Relocation::new(shared), live.standing());
+        let mut sweep =
+            Sweep { live, round, left: Vec::new(), standing, removed: 0, freed: leftovers };
+        let plan = (0..PLANS)
+            .map(|_| sweep.once(start, dry_run))
+            .find(|outcome| !outcome.as_ref().is_err_and(Error::is_raced))
+            .unwrap_or(Err(Error::Raced))?;
+        if dry_run {
+            return Ok(GcReport {
+                freed_bytes: leftovers + plan.report.freed_bytes,
+                ..plan.report
+            });
+        }
         // Other writers may lengthen the log meanwhile, which a collection that did nothing must not count.
         let shrunk = before - log_and_index()?;
-        report.freed_bytes = sweep.freed + if plan.is_empty() { shrunk.max(0) } else { shrunk };
-        Ok(GcReport { removed_blocks: sweep.removed, ..report })
+        let freed_bytes = sweep.freed + if plan.is_empty() { shrunk.max(0) } else { shrunk };
+        Ok(GcReport { removed_blocks: sweep.removed, freed_bytes, ..plan.report })
     }
 
     /// Ends the segment that `position` is in, unless it has ended, and returns the next one.

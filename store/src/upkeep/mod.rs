@@ -2,8 +2,10 @@
 //!
 //! All three copy what must stay into new packs, commit one frame that adds those and drops the old
 //! files, and only then remove anything. One process at a time does so, under the upkeep lock.
+//! On a bucket several nodes may, and each gives up if its old files have left the store meanwhile.
 
 mod collect;
+mod liveness;
 mod marks;
 mod relocate;
 
@@ -34,7 +36,7 @@ impl Store {
         let shape = u64::from(view.end.segment) << 32 | view.files.packs.len() as u64;
         drop(view);
         let reshaped = shared.tidied.swap(shape, Relaxed) != shape;
-        if due || reshaped {
+        if (due || reshaped) && shared.remote().is_none() {
             // Commits that this thread has deferred must not keep the writer lock meanwhile.
             shared.write_pending();
         }
@@ -42,7 +44,7 @@ impl Store {
             let _ = shared.index.checkpoint(Need::IfDue);
         }
         if reshaped {
-            let _ = shared.fold();
+            let _ = shared.fold_if_due();
         }
     }
 }
@@ -60,16 +62,26 @@ impl Shared {
             view.end.segment.saturating_sub(view.files.floor.max(Position::FIRST.segment)) / 2;
         let small =
             Some(self.small_packs(&view.files)).filter(|small| small.len() >= sizes.small_packs);
-        (small.unwrap_or_default(), (finished >= sizes.fold_segments).then_some(view.end.segment))
+        let delay =
+            self.remote().map_or(0, |it| it.fold_delay(sizes.fold_segments, view.files.floor));
+        let is_due = finished >= sizes.fold_segments + delay;
+        // On a bucket each commit makes upkeep look, so a merge waits for a fold's turn.
+        let small = small.filter(|_| is_due || self.remote().is_none());
+        (small.unwrap_or_default(), is_due.then_some(view.end.segment))
     }
 
-    fn fold(&self) -> Result<()> {
+    fn fold_if_due(&self) -> Result<()> {
         if self.due() == (Vec::new(), None) {
             return Ok(());
         }
         let Some(_lock) = self.directory.try_lock(LOCK)? else { return Ok(()) };
         self.refresh()?;
         let (packs, below) = self.due();
+        self.fold(packs, below).map(drop)
+    }
+
+    /// Copies `packs`, and the segments below `below`, to a new pack. Returns the bytes of packs freed.
+    fn fold(&self, packs: Vec<FileId>, below: Option<u32>) -> Result<i64> {
         let mut relocation = Relocation::new(self);
         for id in packs {
             let contents = self.contents(id)?;
@@ -84,16 +96,14 @@ impl Shared {
                 relocation.copy(id, &self.contents(id)?.records)?;
             }
         }
-        relocation.commit(|_| Ok(()))?;
+        let freed = relocation.commit(|_| Ok(()))?;
         // Before the old segments go, or the next process would have to replay from the base.
         let _ = self.index.checkpoint(if below.is_some() { Need::Now } else { Need::IfDue });
-        self.remove_old_segments()
+        self.remove_old_segments().map(|()| freed)
     }
 
-    /// The segments before `end` whose blocks still belong to the store.
     fn segments_below(&self, end: u32) -> Vec<FileId> {
-        let floor = self.index.view().files.floor.max(Position::FIRST.segment);
-        (floor..end).step_by(2).map(FileId::segment).collect()
+        self.index.view().files.segments_below(end).collect()
     }
 
     fn size_of(&self, id: FileId) -> Result<u64> {
@@ -102,6 +112,9 @@ impl Shared {
     }
 
     fn folder_size(&self, folder: &str) -> Result<i64> {
+        if let Some(remote) = self.remote() {
+            return Ok(remote.bucket.list(folder, "")?.iter().map(|entry| entry.size as i64).sum());
+        }
         let mut size = 0;
         for name in self.directory.list(folder)? {
             let path = self.directory.path.join(folder).join(name);
@@ -117,10 +130,10 @@ impl Shared {
         Ok(size as i64)
     }
 
-    /// Replaces the log below the floor with a base.
+    /// Replaces the log below the floor with a base. On a bucket, a checkpoint does that.
     fn remove_old_segments(&self) -> Result<()> {
         let floor = self.index.view().files.floor;
-        if floor <= Position::FIRST.segment {
+        if floor <= Position::FIRST.segment || self.remote().is_some() {
             return Ok(());
         }
         let old =
@@ -141,10 +154,13 @@ impl Shared {
 
     /// Removes the packs that no commit names and no living stage owns, and returns their size.
     fn remove_leftovers(&self, dry_run: bool) -> Result<i64> {
+        if let Some(remote) = self.remote() {
+            return remote.remove_leftovers(self, dry_run);
+        }
         let is_named = |id| self.index.view().files.contains(id);
         let mut freed = 0;
         for id in self.directory.files_in(PACKS)?.into_iter().rev().filter(|id| !is_named(*id)) {
-            let first = self.directory.path_of(FileId::pack(id.0, 0));
+            let first = self.directory.path_of(id.family());
             let claim = if_found(self.directory.open_file(first, Mode::Read))?;
             if claim.as_ref().map_or(Ok(true), |claim| claim.try_lock())? {
                 // Its owner is gone, but may have committed it first, or written a frame that will.

@@ -1,17 +1,16 @@
 //! Copies records into new packs, and swaps those for the old files in one commit.
 
-use crate::Result;
-use crate::error::if_found;
 use crate::log::{Change, Position, Reader, Stored};
 use crate::pack::{self, Family, PackWriter};
 use crate::place::FileId;
 use crate::record::HEADER;
 use crate::store::Shared;
+use crate::{Error, Result};
 
 const COPY_BYTES: u32 = 1 << 20;
 
 /// The records of a segment or pack, by its own account and not the index's.
-pub(super) struct Contents {
+pub(crate) struct Contents {
     pub records: Vec<Stored>,
     /// False if damage hides some of its records.
     pub complete: bool,
@@ -20,7 +19,26 @@ pub(super) struct Contents {
 }
 
 impl Shared {
-    pub(super) fn contents(&self, id: FileId) -> Result<Contents> {
+    /// Blames another node for a failure to read a file that has left the store.
+    fn unless_moved<T>(&self, id: FileId, read: Result<T>) -> Result<T> {
+        let has_moved = || self.refresh().is_ok() && !self.index.view().files.contains(id);
+        if read.is_err() && self.remote().is_some() && has_moved() {
+            Err(Error::Raced)
+        } else {
+            read
+        }
+    }
+
+    pub fn contents(&self, id: FileId) -> Result<Contents> {
+        match self.unless_moved(id, self.read_contents(id)) {
+            Err(error) if error.is_not_found() && id.as_segment().is_none() => {
+                Ok(Contents { records: Vec::new(), complete: false, sound: false })
+            }
+            contents => contents,
+        }
+    }
+
+    fn read_contents(&self, id: FileId) -> Result<Contents> {
         if let Some(segment) = id.as_segment() {
             let mut reader = Reader::new(&self.directory, Position::start_of(segment));
             let end = reader.position().next_segment().min(self.index.view().end);
@@ -30,9 +48,7 @@ impl Shared {
             }
             return Ok(Contents { records, complete: true, sound: true });
         }
-        let Some(file) = if_found(self.directory.reader(id))? else {
-            return Ok(Contents { records: Vec::new(), complete: false, sound: false });
-        };
+        let file = self.directory.reader(id)?;
         if let (Some(records), true) = (pack::table_of_contents(&file)?, pack::has_magic(&file)?) {
             return Ok(Contents { records, complete: true, sound: true });
         }
@@ -52,6 +68,8 @@ pub(super) struct Relocation<'a> {
     open: Option<PackWriter>,
     packs: Family,
     drops: Vec<Change>,
+    /// The floor when it began.
+    floor: u32,
     /// The bytes of the records copied so far.
     pub copied: u64,
 }
@@ -63,6 +81,7 @@ impl<'a> Relocation<'a> {
             open: None,
             packs: Family::new(&shared.directory),
             drops: Vec::new(),
+            floor: shared.index.view().files.floor,
             copied: 0,
         }
     }
@@ -87,7 +106,9 @@ impl<'a> Relocation<'a> {
                 near.last().map_or(0, |(header, at)| at + header.length() - start) as usize,
                 0,
             );
-            self.shared.directory.reader(id)?.read(&mut bytes, (*start).into())?;
+            let file = self.shared.directory.reader(id);
+            self.shared
+                .unless_moved(id, file.and_then(|it| it.read(&mut bytes, (*start).into())))?;
             let bodies: Vec<_> = (near.iter())
                 .map(|(header, at)| {
                     (*header, &bytes[(at - start) as usize + HEADER..][..header.stored as usize])
@@ -112,29 +133,42 @@ impl<'a> Relocation<'a> {
 
     /// Commits the swap, removes the dropped packs, and returns the bytes that this frees.
     /// `last_call` runs under the writer lock, and may copy more.
-    pub fn commit(mut self, last_call: impl FnOnce(&mut Self) -> Result<()>) -> Result<i64> {
+    pub fn commit(mut self, mut last_call: impl FnMut(&mut Self) -> Result<()>) -> Result<i64> {
         if self.drops.is_empty() {
             return Ok(0);
         }
         let shared = self.shared;
         self.flush()?;
-        let turn = shared.take_turn(true)?;
-        last_call(&mut self)?;
-        let added = self.flush()?;
-        let mut changes = Vec::new();
-        added.iter().for_each(|pack| Change::AddPack(*pack).encode(&mut changes));
-        self.drops.iter().for_each(|change| change.encode(&mut changes));
-        let appended = shared.append(changes, &[], false);
-        self.packs.keep(appended.is_ok() || shared.is_in_doubt());
-        appended?;
-        drop(turn);
+        let added = shared.until_won(|| {
+            let _turn = shared.take_turn(true)?;
+            if self.is_outdated() {
+                return Ok(None);
+            }
+            last_call(&mut self)?;
+            let (added, mut changes) = (self.flush()?, Vec::new());
+            shared.index.view().files.adding(&added, &mut changes)?;
+            self.drops.iter().for_each(|change| change.encode(&mut changes));
+            let appended = shared.append(changes, &[], false);
+            self.packs.keep(appended.as_ref().err().is_none_or(|it| shared.is_in_doubt(it)));
+            appended.map(|()| Some(added))
+        })?;
 
-        let mut freed = -added.iter().map(|pack| i64::from(pack.size)).sum::<i64>();
+        let mut freed =
+            -added.ok_or(Error::Raced)?.iter().map(|it| i64::from(it.size)).sum::<i64>();
         for change in &self.drops {
             if let Change::DropPack(id) = change {
                 freed += shared.remove(*id)?;
             }
         }
         Ok(freed)
+    }
+
+    /// Whether another node has dropped one of the files, so that what was read of it is worthless.
+    fn is_outdated(&self) -> bool {
+        let view = self.shared.index.view();
+        self.drops.iter().any(|change| match change {
+            Change::DropPack(id) => !view.files.contains(*id),
+            _ => view.files.floor != self.floor,
+        })
     }
 }

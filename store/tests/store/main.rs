@@ -3,7 +3,9 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod basics;
+mod bucket;
 mod car;
+mod contract;
 mod crashes;
 mod damage;
 mod deferred;

@@ -4,31 +4,12 @@ use std::io::IoSlice;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cullet_store::codec::{DAG_CBOR, RAW};
+use cullet_store::codec::RAW;
 use cullet_store::disk::Mode;
 use cullet_store::sim::{self, SimulatedDisk};
-use cullet_store::{
-    Blocks, Bytes, Cid, Disk, Hash, Marks, Options, References, Result, Stage, Store,
-};
+use cullet_store::{Cid, Disk, Options, Store};
 
-pub fn long() -> bool {
-    std::env::var_os("CULLET_LONG_TESTS").is_some()
-}
-
-pub fn noise(seed: u64, length: usize) -> Vec<u8> {
-    let mut bytes = vec![0; length];
-    fastrand::Rng::with_seed(seed).fill(&mut bytes);
-    bytes
-}
-
-/// Bytes that compress.
-pub fn prose(seed: u64, length: usize) -> Vec<u8> {
-    noise(seed, length).iter().map(|byte| b'a' + byte % 4).collect()
-}
-
-pub fn raw(block: &[u8]) -> Cid {
-    Hash::Blake3.cid(RAW, block)
-}
+pub use crate::contract::trees::*;
 
 pub fn init(disk: &Arc<SimulatedDisk>) -> Store {
     Store::init_on(disk.clone(), sim::path(), Options::default()).unwrap()
@@ -43,54 +24,6 @@ pub fn roomy() -> (Arc<SimulatedDisk>, Store) {
     let disk = SimulatedDisk::with_sizes(0, Default::default());
     let store = init(&disk);
     (disk, store)
-}
-
-pub fn put_list(stage: &Stage, links: &[Cid]) -> Result<Cid> {
-    stage.put(Hash::Blake3, DAG_CBOR, &serde_ipld_dagcbor::to_vec(&links).unwrap())
-}
-
-/// Stages leaves under one node, and returns the node.
-pub fn put_tree(stage: &Stage, leaves: &[Vec<u8>]) -> Result<Cid> {
-    let leaves: Vec<_> = leaves.iter().map(Vec::as_slice).collect();
-    put_list(stage, &stage.put_many(Hash::Blake3, RAW, &leaves)?)
-}
-
-pub fn set_root(stage: &Stage, name: &str, cid: Option<Cid>) -> Result<()> {
-    stage.store().commit(stage, |transaction| {
-        transaction.set_root(name, cid.map(|cid| cid.to_bytes()).as_deref());
-        Ok(())
-    })
-}
-
-pub fn save(store: &Store, name: &str, leaves: &[Vec<u8>]) -> Result<()> {
-    let stage = store.stage();
-    set_root(&stage, name, Some(put_tree(&stage, leaves)?))
-}
-
-pub fn links(blocks: &dyn Blocks, node: &Cid) -> Vec<Cid> {
-    cullet_store::codec::links(DAG_CBOR, &blocks.get(node).unwrap()).unwrap()
-}
-
-/// The leaves that [`save`] stored under this name.
-pub fn load(store: &Store, name: &str) -> Option<Vec<Vec<u8>>> {
-    let node = Cid::try_from(&store.root(name).unwrap()?[..]).unwrap();
-    Some(links(store, &node).iter().map(|leaf| store.get(leaf).unwrap().to_vec()).collect())
-}
-
-/// Each root is the CID of a DAG.
-pub struct Dags;
-
-impl References for Dags {
-    fn mark(
-        &self,
-        blocks: &dyn Blocks,
-        roots: &[(String, Bytes)],
-        marks: &mut Marks,
-    ) -> Result<()> {
-        roots
-            .iter()
-            .try_for_each(|(_, cid)| marks.keep_dag(blocks, &Cid::try_from(&cid[..]).unwrap()))
-    }
 }
 
 pub fn files(disk: &SimulatedDisk, folder: &str) -> Vec<(PathBuf, Arc<Vec<u8>>)> {
