@@ -42,9 +42,10 @@ impl Vectors {
             chain
         };
         let (mocks, folder) = (timed.map(mine).collect::<Vec<_>>(), TempDir::new().unwrap());
-        let pipeline = Pipeline::new(Repository::open_or_init(&folder.path().join("store")).unwrap())
-            .with_chains(Chains::new(mocks.iter().map(MockChain::endpoint)))
-            .with_clock(|| JUDGED_AT);
+        let pipeline =
+            Pipeline::new(Repository::open_or_init(&folder.path().join("store")).unwrap())
+                .with_chains(Chains::new(mocks.iter().map(MockChain::endpoint)))
+                .with_clock(|| JUDGED_AT);
         Vectors { all, pipeline, _kept: (folder, mocks) }
     }
 
@@ -75,7 +76,10 @@ impl Vectors {
             conclusions.insert(cid.clone(), json!([vector["conclusion_data"], null, null]));
             // The others wait for models that are not in the set.
             if !vector["state_valid"].is_null() {
-                states.insert(cid, json!([vector["state"], vector["event_height"], vector["state_valid"]]));
+                states.insert(
+                    cid,
+                    json!([vector["state"], vector["event_height"], vector["state_valid"]]),
+                );
             }
         }
         assert_eq!(states.len(), 24);
@@ -95,7 +99,8 @@ impl Vectors {
         }
         let repository = self.pipeline.repository();
         let replays = Replays::of(repository);
-        let verified = repository.verify_recursively("event_states", &Expected::default(), &[&replays]);
+        let verified =
+            repository.verify_recursively("event_states", &Expected::default(), &[&replays]);
         assert_eq!(verified.unwrap().recursion.unwrap().replayed, 1);
     }
 }

@@ -1,6 +1,8 @@
 //! Verification and proofs.
 
 use cullet_fragments::{Expected, VerifiedFile, verify_file};
+use cullet_pipeline::build::{Signer, list_model};
+use cullet_pipeline::{Event, Pipeline};
 
 use crate::support::{RIVERS, Site};
 
@@ -52,4 +54,17 @@ fn verification_replays_a_derived_dataset_when_asked() {
     assert!(plain["unreplayed"][0]["derived"] == true && plain.get("replayed").is_none());
     let whole = site.get("/v1/datasets/total/verify?recursive").json();
     assert!(whole["replayed"] == 1 && whole["inputs"][0]["reference"] == "rivers", "{whole}");
+}
+
+#[test]
+fn a_pipeline_is_replayed_and_its_events_blocks_are_served_after_a_collection() {
+    let site = Site::new();
+    let model = Signer::ed25519([1; 32]).model(&list_model("any", serde_json::json!({})));
+    Pipeline::new(site.repository.clone()).submit(model.car.clone()).unwrap();
+    site.repository.gc(false).unwrap();
+    for (cid, block) in Event::decode(model.car).unwrap().blocks() {
+        assert_eq!(site.get(format!("/v1/blocks/{cid}")).body, block);
+    }
+    let whole = site.get("/v1/datasets/stream_states/verify?recursive").json();
+    assert!(whole["replayed"] == 1 && whole["inputs"][0]["reference"] == "raw_events", "{whole}");
 }

@@ -4,7 +4,18 @@ from collections.abc import Callable, Iterator
 
 from harness.bench import Bench
 from harness.lines import Line
-from harness.rows import appends, bulk, changes, events, huge, provenance, queries, reads, scale, server
+from harness.rows import (
+    appends,
+    bulk,
+    changes,
+    events,
+    huge,
+    provenance,
+    queries,
+    reads,
+    scale,
+    server,
+)
 from harness.sweep import sweep
 
 ROWS: dict[str, Callable[[Bench], Iterator[Line]]] = {
