@@ -105,6 +105,11 @@ pub fn export(
     #[cfg(feature = "parquet")]
     if format == Some(Format::Parquet) {
         let positions = positions.unwrap_or(0..u64::MAX);
+        #[cfg(feature = "sql")]
+        if let Some(columns) = state.cbor_columns()? {
+            sql::output::cbor_table::write_parquet(state, columns, positions, out)?;
+            return Ok(Vec::new());
+        }
         let encoded = parquet::encode(state, positions.clone(), out);
         return encoded.map_err(|error| state.name_row_at_fault(positions, error));
     }

@@ -16,7 +16,8 @@ use arrow_flight::sql::{
 use arrow_schema::{DataType, Field, Schema};
 
 use super::blocking;
-use crate::sql::{CATALOG, Engine, SCHEMA, SqlError, ceramic};
+use crate::sql::information::place;
+use crate::sql::{CATALOG, Engine, SCHEMA, SqlError};
 
 const TABLE: &str = "TABLE";
 
@@ -61,11 +62,6 @@ pub(super) async fn answer(
 
 fn unbuilt(error: arrow_flight::error::FlightError) -> SqlError {
     SqlError::Query(error.to_string())
-}
-
-/// The catalog and the schema under which a table is listed. Queries find it under either.
-fn place(table: &str) -> (&'static str, &'static str) {
-    if ceramic::is_table(table) { (ceramic::CATALOG, ceramic::SCHEMA) } else { (CATALOG, SCHEMA) }
 }
 
 async fn table_names(engine: &Engine) -> Result<Vec<String>, SqlError> {

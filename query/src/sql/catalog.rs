@@ -9,6 +9,7 @@ use datafusion::catalog::TableProvider;
 
 use super::cancel::Cancel;
 use super::ceramic::{self, Latest, Virtual};
+use super::information::Listing;
 use super::names::Spellings;
 use super::statistics::Origin;
 use super::table::Table;
@@ -48,9 +49,10 @@ impl Catalog {
     pub fn open(&mut self, name: &str) -> Result<Arc<dyn TableProvider>> {
         let state = match self.state(name) {
             Err(missing @ (Error::NotFound(_) | Error::Refused(_))) => {
-                return match Virtual::named(name) {
-                    Some(table) => self.of_ceramic(name, table),
-                    None => self.view(name)?.ok_or(missing),
+                return match (Virtual::named(name), Listing::named(name)) {
+                    (Some(table), _) => self.of_ceramic(name, table),
+                    (_, Some(listing)) if !self.options.deterministic => self.listed(listing),
+                    _ => self.view(name)?.ok_or(missing),
                 };
             }
             state => state?,
@@ -59,6 +61,13 @@ impl Catalog {
             return Ok(Arc::new(Latest::new(self.table(name, state, true)?)?));
         }
         Ok(Arc::new(self.table(name, state, self.needs_types)?))
+    }
+
+    fn listed(&self, listing: Listing) -> Result<Arc<dyn TableProvider>> {
+        // The tables that it describes are not the query's inputs.
+        let (repository, cancel) = (self.repository.clone(), self.cancel.clone());
+        let mut others = Catalog::new(repository, Options::default(), true, cancel);
+        listing.read(&self.repository, |name| Ok(others.open(name)?.schema()))
     }
 
     fn of_ceramic(&mut self, name: &str, table: Virtual) -> Result<Arc<dyn TableProvider>> {

@@ -5,7 +5,6 @@ use std::io::Write;
 use std::sync::{Arc, OnceLock};
 
 use arrow_schema::SchemaRef;
-use cullet_fragments::rows::RowFormat;
 use cullet_fragments::{Error, Repository, State};
 use datafusion::common::ScalarValue;
 use datafusion::common::runtime::SpawnedTask;
@@ -17,7 +16,7 @@ use tokio::runtime::{Builder, Runtime};
 use super::cancel::Cancel;
 use super::limits::Deadline;
 use super::table::BATCH_BYTES;
-use super::{Limits, Output, Query, SqlError, ceramic};
+use super::{Limits, Output, Query, SqlError, information};
 
 /// Plans are walked by recursion, and a long query is a deep one. Pages are taken only if used.
 const STACK_BYTES: usize = 256 << 20;
@@ -99,22 +98,7 @@ impl Engine {
 
     /// The names of the datasets that have rows, and of the tables that are made from them.
     pub fn tables(&self) -> Result<Vec<String>, SqlError> {
-        let mut tables = Vec::new();
-        for name in self.repository().names()? {
-            match self.repository().state(&name) {
-                Ok(state) if state.layout().format != RowFormat::Bytes => {
-                    tables.extend(
-                        state.cbor_columns()?.iter().flat_map(|_| ceramic::made_from(&name)),
-                    );
-                    tables.push(name);
-                }
-                Ok(_) | Err(Error::NotFound(_)) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-        tables.sort_unstable();
-        tables.dedup();
-        Ok(tables)
+        Ok(information::table_names(self.repository())?)
     }
 
     /// The columns of the state that `reference` names, as a result has them.

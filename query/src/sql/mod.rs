@@ -25,6 +25,7 @@ mod engine;
 pub(crate) mod error;
 mod extremes;
 pub(crate) mod guards;
+pub(crate) mod information;
 mod json;
 mod json_path;
 mod limits;

@@ -7,6 +7,8 @@ use cullet_fragments::schema::CborType::{
     Bytes, BytesList, BytesMap, I32, Text, TextList, U8, U64,
 };
 use cullet_fragments::schema::{CborColumns, CborRow, Schema};
+use cullet_query::sql::ResultWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
 use crate::support::{Store, plain_scan};
 
@@ -69,6 +71,13 @@ fn values_reach_sql_and_an_export_unchanged() {
         state.export(format, &mut exported).unwrap();
         assert_eq!(exported, expected);
     }
+    let mut parquet = Vec::new();
+    cullet_query::export(&state, None, Some(Format::Parquet), &mut parquet).unwrap();
+    let mut batches = ParquetRecordBatchReader::try_new(bytes::Bytes::from(parquet), 10).unwrap();
+    let batch = batches.next().unwrap().unwrap();
+    let mut writer = ResultWriter::new(batch.schema(), ndjson, Vec::new()).unwrap();
+    writer.write(&batch).unwrap();
+    assert_eq!(writer.finish().unwrap(), json.as_bytes());
     state.verify().unwrap();
 }
 

@@ -110,6 +110,19 @@ fn a_feed_ends_at_its_limit_or_its_time_and_refuses_what_needs_an_end() {
 }
 
 #[test]
+fn the_information_schema_lists_datasets_and_what_is_made_of_them() {
+    let store = with_states(Store::new(), []);
+    store.create("names.csv", "id\n1\n");
+    assert_eq!(
+        store.rows("SELECT table_catalog, table_schema, table_name FROM information_schema.tables"),
+        "cullet,public,names ceramic,v0,stream_states ceramic,v0,stream_states_feed"
+    );
+    let first =
+        "SELECT column_name, data_type FROM INFORMATION_SCHEMA.columns WHERE ordinal_position = 1";
+    assert_eq!(store.rows(first), "id,int64 stream_state_order,uint64 stream_state_order,uint64");
+}
+
+#[test]
 fn datasets_that_only_share_a_name_are_read_as_they_are() {
     let store = Store::new();
     store.create("stream_tips.csv", "stream_cid\na\na\n").create("event_anchors.csv", "n\n1\n");

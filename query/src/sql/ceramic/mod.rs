@@ -78,10 +78,12 @@ pub(crate) fn is_table(name: &str) -> bool {
     stored.any(|table| table == name) || Virtual::named(name).is_some()
 }
 
-/// The names of the tables that are made from the CBOR table `name`.
-pub(super) fn made_from(name: &str) -> impl Iterator<Item = String> + use<> {
-    let feed = ORDERED.iter().any(|(table, _)| *table == name).then(|| format!("{name}{FEED}"));
-    feed.into_iter().chain((name == CONCLUSIONS).then(|| ANCHORS.to_owned()))
+/// The names of the tables that can be made from these CBOR tables.
+pub(super) fn made_from(tables: &[String]) -> Vec<String> {
+    let has = |name: &&str| tables.iter().any(|table| table == name);
+    let fed = ORDERED.into_iter().map(|(table, _)| table).filter(has);
+    let anchors = [CONCLUSIONS, TIMES].iter().all(has).then(|| ANCHORS.to_owned());
+    fed.map(|table| format!("{table}{FEED}")).chain(anchors).collect()
 }
 
 /// The places of these columns, which a dataset that only shares a table's name may lack.

@@ -1,5 +1,6 @@
 //! Writes a result as a file, or for a terminal.
 
+pub(crate) mod cbor_table;
 mod cells;
 mod table;
 pub(crate) mod text;
