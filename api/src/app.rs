@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use cullet_fragments::{Derivations, Error, Expected, Repository, Verified};
-use cullet_pipeline::Replays;
+use cullet_pipeline::{Chains, Replays};
 use cullet_store::{Blocks, Bytes, Cid, Store};
 use tokio::sync::{Notify, watch};
 
@@ -24,6 +24,7 @@ pub(crate) struct Shared {
     pub config: Config,
     #[cfg(feature = "sql")]
     pub sql: cullet_query::sql::Engine,
+    pub events: cullet_pipeline::Pipeline,
     pub lanes: Lanes,
     pub pipeline: Pipeline,
     pub metrics: Metrics,
@@ -43,6 +44,8 @@ impl Shared {
         Arc::new(Shared {
             #[cfg(feature = "sql")]
             sql: cullet_query::sql::Engine::new(repository.clone(), config.limits.of_sql()),
+            events: cullet_pipeline::Pipeline::new(repository.clone())
+                .with_chains(Chains::new(config.chains.clone())),
             repository,
             lanes: Lanes::new(&config.limits),
             pipeline: Pipeline::default(),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use cullet_pipeline::Endpoint;
 use subtle::ConstantTimeEq;
 
 const SHORTEST_TOKEN: usize = 16;
@@ -52,6 +53,10 @@ pub struct Config {
     pub public: bool,
     /// Applies the rules of a network address to a loopback one, to which a proxy brings strangers.
     pub behind_proxy: bool,
+    /// Lets anyone write Ceramic events, which their authors sign.
+    pub open_events: bool,
+    /// Where time events are confirmed.
+    pub chains: Vec<Endpoint>,
     /// Serves HTTPS, with HTTP/2.
     pub tls: Option<Tls>,
     /// Bounds on size, time and work in flight.
@@ -71,6 +76,8 @@ impl Config {
             token,
             public: false,
             behind_proxy: false,
+            open_events: false,
+            chains: Vec::new(),
             tls: None,
             limits: Limits::default(),
         }

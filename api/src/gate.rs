@@ -29,6 +29,8 @@ pub(crate) enum Access {
     /// Programs on this machine, unless the server is public: it costs real work, or is the
     /// operator's business.
     Restricted,
+    /// Anyone who can reach it, except another site's page where only this machine can.
+    Invited,
     /// Nobody.
     Write,
 }
@@ -81,6 +83,7 @@ impl Gate {
         let is_open_here = self.access != Access::Write && config.is_local(self.address);
         if self.access == Access::Open
             || self.access == Access::Read && config.public
+            || self.access == Access::Invited && !is_open_here
             || self.has_token(request)
         {
             return self.check_parameters(request);

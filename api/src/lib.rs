@@ -26,6 +26,7 @@
 
 mod app;
 mod browser;
+mod chains;
 mod compactor;
 mod config;
 mod connection;

@@ -42,6 +42,7 @@ pub(crate) enum Dialect {
     ProblemJson,
     Gateway,
     Rpc,
+    Ceramic,
     /// Flight words a problem as a gRPC status, once the gate has counted it.
     Grpc,
     /// The web page puts a problem in its frame.
@@ -52,6 +53,7 @@ impl Dialect {
     pub fn of(path: &str) -> Dialect {
         match path.split('/').nth(1) {
             Some("ipfs" | "routing") => Dialect::Gateway,
+            Some("ceramic") => Dialect::Ceramic,
             Some("api") => Dialect::Rpc,
             Some("arrow.flight.protocol.FlightService") => Dialect::Grpc,
             _ => Dialect::ProblemJson,
@@ -115,7 +117,12 @@ impl Problem {
             Dialect::Grpc | Dialect::Page => {
                 return drop(response.extensions_mut().insert(problem));
             }
-            Dialect::Gateway => ("text/plain; charset=utf-8", format!("{problem}\n")),
+            Dialect::Ceramic if problem.status != StatusCode::NOT_FOUND => {
+                ("application/json", json!({ "message": problem.detail }).to_string())
+            }
+            Dialect::Gateway | Dialect::Ceramic => {
+                ("text/plain; charset=utf-8", format!("{problem}\n"))
+            }
             Dialect::Rpc => {
                 let error = json!({ "Message": problem.detail, "Code": 0, "Type": "error" });
                 ("application/json", format!("{error}\n"))
@@ -196,6 +203,12 @@ impl From<cullet_fragments::Error> for Problem {
             (ErrorKind::Damaged | ErrorKind::Io, error) => return Problem::internal(error, None),
         };
         Problem::new(status.0, status.1)
+    }
+}
+
+impl From<cullet_pipeline::Error> for Problem {
+    fn from(error: cullet_pipeline::Error) -> Problem {
+        cullet_fragments::Error::from(error).into()
     }
 }
 

@@ -22,7 +22,7 @@ use tokio_rustls::rustls::{ServerConfig, crypto};
 use crate::app::{App, Shared};
 use crate::config::{Config, Tls};
 use crate::connection::{self, Offer};
-use crate::{compactor, routes};
+use crate::{chains, compactor, routes};
 
 /// Why a server could not start.
 #[derive(Debug, thiserror::Error)]
@@ -36,6 +36,9 @@ pub enum Error {
     /// The certificate or key cannot be used.
     #[error("cannot use {0} for TLS: {1}")]
     Tls(String, String),
+    /// The Ceramic tables are wanted, but cannot be made.
+    #[error("cannot make the Ceramic tables: {0}")]
+    Tables(cullet_pipeline::Error),
     /// The system refused threads or signal handlers.
     #[error("cannot start the server: {0}")]
     Start(#[from] io::Error),
@@ -63,6 +66,10 @@ impl Server {
         let http = bind(&mut config.listen, "--listen")?;
         let flight = config.flight.as_mut().map(|it| bind(it, "--flight")).transpose()?;
         let app = Shared::new(repository, config);
+        if app.config.open_events || !app.config.chains.is_empty() {
+            // A client may then follow a feed from before the first event.
+            app.events.create_tables().map_err(Error::Tables)?;
+        }
         let offer = |router, is_grpc| Offer { router, tls: tls.clone(), is_grpc };
         let mut listeners = vec![(http, offer(routes::router(&app), false))];
         if let Some(listener) = flight {
@@ -168,6 +175,7 @@ async fn accept(app: &App, places: &Arc<Semaphore>, (listener, offer): (TcpListe
 async fn serve(app: App, listeners: Vec<(TcpListener, Offer)>) {
     let limits = app.config.limits;
     let compactor = tokio::spawn(compactor::run(app.clone()));
+    let chains = tokio::spawn(chains::run(app.clone()));
     let places = Arc::new(Semaphore::new(limits.connections));
     let accepting = listeners.into_iter().map(|listener| accept(&app, &places, listener));
     tokio::select! {
@@ -178,5 +186,5 @@ async fn serve(app: App, listeners: Vec<(TcpListener, Offer)>) {
     if tokio::time::timeout(limits.patience, all_closed).await.is_err() {
         tracing::warn!("closing connections whose requests did not finish in time");
     }
-    let _ = compactor.await;
+    let _ = tokio::join!(compactor, chains);
 }

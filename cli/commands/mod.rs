@@ -4,6 +4,7 @@ mod blocks;
 mod completions;
 mod derive;
 mod describe;
+mod events;
 mod export;
 mod files;
 mod fsck;
@@ -15,6 +16,7 @@ mod provenance;
 mod search;
 mod serve;
 mod sql;
+mod stream;
 mod upkeep;
 mod write;
 mod writers;
@@ -92,6 +94,12 @@ pub enum Command {
     Writer(writers::Writer),
     /// Commit to data that stays out of the store; check, disclose or erase it
     Private(private::Private),
+    /// Import Ceramic events, and see which wait
+    #[command(subcommand)]
+    Events(events::Events),
+    /// Look at a Ceramic stream
+    #[command(subcommand)]
+    Stream(stream::Stream),
     /// Store and read single blocks
     #[command(subcommand)]
     Block(blocks::Block),
@@ -149,6 +157,8 @@ impl Command {
             Command::Whoami(command) => command.run(context),
             Command::Writer(command) => command.run(context),
             Command::Private(command) => command.run(context),
+            Command::Events(command) => command.run(context),
+            Command::Stream(command) => command.run(context),
             Command::Block(command) => command.run(context),
             Command::Pin(command) => command.run(context),
             Command::Import(command) => command.run(context),

@@ -11,6 +11,7 @@ use cullet_fragments::Repository;
 use serde_json::json;
 use tracing_subscriber::filter::LevelFilter;
 
+use super::events::ChainFlags;
 use crate::Context;
 use crate::failure::{Failure, Result};
 use crate::print::notice;
@@ -46,6 +47,11 @@ pub struct Serve {
     /// A proxy passes other machines' requests to this loopback address, so reads need the token
     #[arg(long)]
     behind_proxy: bool,
+    /// Let anyone write signed Ceramic events, without the token
+    #[arg(long)]
+    open_events: bool,
+    #[command(flatten)]
+    chains: ChainFlags,
     /// Serve HTTPS and HTTP/2 with this PEM certificate chain
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -104,6 +110,8 @@ impl Serve {
             token: token_of(&repository)?,
             public: self.public,
             behind_proxy: self.behind_proxy,
+            open_events: self.open_events,
+            chains: self.chains.endpoints()?,
             tls: self.tls_cert.zip(self.tls_key).map(|(certificate, key)| Tls { certificate, key }),
             limits: Limits {
                 upload_bytes: self.max_upload.0,

@@ -3,6 +3,7 @@
 
 mod append;
 mod cases;
+mod ceramic;
 mod changes;
 mod conventions;
 mod damage;

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod apply;
+mod ceramic;
 mod ceramic_pipeline;
 mod ceramic_rules;
 mod clients;

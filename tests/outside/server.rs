@@ -27,7 +27,7 @@ fn schemathesis_finds_no_server_error_and_no_undocumented_answer() {
     let server = sandbox.serve("");
     let checks = "not_a_server_error,status_code_conformance,response_schema_conformance";
     // A feed never ends, and the tool waits for the end of every answer.
-    let options = "--exclude-path-regex /events$ --max-examples 20 --seed 1 --generation-database none \
+    let options = "--exclude-path-regex ^/v1/.*/events$ --max-examples 20 --seed 1 --generation-database none \
                    --phases examples,coverage,fuzzing --suppress-health-check all --no-color";
     let run = tool(
         &sandbox,

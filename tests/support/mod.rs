@@ -51,7 +51,7 @@ impl Sandbox {
         command.current_dir(self.root()).args(words.as_ref().split_whitespace());
         // Named, so that no store above the temporary folder is ever found.
         command.env("CULLET_STORE", self.store());
-        for setting in ["CULLET_TOKEN", "CULLET_VAULT", "CULLET_LOG"] {
+        for setting in ["CULLET_TOKEN", "CULLET_VAULT", "CULLET_CHAIN", "CULLET_LOG"] {
             command.env_remove(setting);
         }
         Run::new(command)

@@ -3,6 +3,7 @@
 
 mod blocks;
 mod car;
+mod ceramic;
 mod datasets;
 mod gateway;
 mod operation;
@@ -23,6 +24,7 @@ pub(crate) fn router(app: &App) -> Router {
     gateway::add_to(&mut table);
     rpc::add_to(&mut table);
     datasets::add_to(&mut table);
+    ceramic::add_to(&mut table, app);
     sql::add_to(&mut table);
     operation::add_to(&mut table);
     web::add_to(&mut table);

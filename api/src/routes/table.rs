@@ -51,7 +51,7 @@ fn query_parameters(operation: &Operation) -> Vec<String> {
 fn annotate(operation: &mut Operation, access: Access, dialect: Dialect) {
     let token = SecurityRequirement::new("token", [""; 0]);
     operation.security = match access {
-        Access::Open => None,
+        Access::Open | Access::Invited => None,
         Access::Read | Access::Restricted => Some(vec![SecurityRequirement::default(), token]),
         Access::Write => Some(vec![token]),
     };
@@ -61,6 +61,7 @@ fn annotate(operation: &mut Operation, access: Access, dialect: Dialect) {
         }
         Dialect::Gateway | Dialect::Grpc | Dialect::Page => ("text/plain", None),
         Dialect::Rpc => ("application/json", None),
+        Dialect::Ceramic => ("*/*", None),
     };
     let failure = openapi::ResponseBuilder::new()
         .description("The request was refused or failed")
@@ -132,13 +133,16 @@ async fn no_such_route() -> Problem {
 }
 
 async fn no_such_method(State(app): State<App>, request: Request) -> Response {
-    if request.method() == Method::OPTIONS && app.config.public {
+    // Ceramic's clients expect a 200 whether or not a page may go on.
+    let is_ceramic = Dialect::of(request.uri().path()) == Dialect::Ceramic;
+    if request.method() == Method::OPTIONS && (app.config.public || is_ceramic) {
         let preflight = [
             (ACCESS_CONTROL_ALLOW_METHODS, "*"),
             (ACCESS_CONTROL_ALLOW_HEADERS, "*, authorization"),
             (ACCESS_CONTROL_MAX_AGE, "86400"),
         ];
-        return (StatusCode::NO_CONTENT, preflight).into_response();
+        let status = if is_ceramic { StatusCode::OK } else { StatusCode::NO_CONTENT };
+        return (status, app.config.public.then_some(preflight), ()).into_response();
     }
     let detail = format!("this route does not take {}", request.method());
     Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail).into_response()

@@ -3,8 +3,9 @@
 use crate::support::{RIVERS, Site, TOKEN};
 
 /// Any other route whose method is not GET counts as a write.
-const POSTS_THAT_ONLY_READ: [&str; 9] = [
+const POSTS_THAT_ONLY_READ: [&str; 10] = [
     "/v1/sql",
+    "/ceramic/version",
     "/api/v0/version",
     "/api/v0/id",
     "/api/v0/block/get",
@@ -25,7 +26,7 @@ fn routes(site: &Site) -> (Vec<String>, Vec<String>) {
             if is_read { reads.push(line) } else { writes.push(line) }
         }
     }
-    reads.retain(|line| line != "GET /healthz");
+    reads.retain(|line| line != "GET /healthz" && line != "GET /ceramic/liveness");
     assert!(writes.len() >= 18 && reads.len() >= 20, "{writes:?} {reads:?}");
     (writes, reads)
 }

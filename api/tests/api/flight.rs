@@ -10,6 +10,8 @@ use arrow_flight::error::FlightError;
 use arrow_flight::sql::client::FlightSqlServiceClient;
 use arrow_flight::sql::{CommandGetImportedKeys, CommandGetPrimaryKeys, CommandGetTables};
 use cullet_api::Config;
+use cullet_pipeline::Pipeline;
+use cullet_pipeline::build::{Signer, list_model};
 use futures_util::TryStreamExt;
 use tokio::runtime::Runtime;
 use tonic::Code;
@@ -177,4 +179,23 @@ fn stopping_lets_an_answer_finish() {
     let count = batches.try_fold(0, async |rows, batch| Ok(rows + batch.num_rows()));
     assert_eq!(client.runtime.block_on(count).unwrap(), 2_000_000);
     stopping.join().unwrap();
+}
+
+#[test]
+fn a_feed_leaves_its_place_to_other_queries_and_outlasts_their_time_limit() {
+    let site = site(|config| {
+        (config.limits.queries, config.limits.queue_time) = (1, Duration::from_secs(5));
+        (config.limits.sql_time, config.open_events) = (Duration::from_secs(2), true);
+    });
+    let mut client = Client::new(&site, "localhost");
+    let info = client.plan("SELECT stream_type, dimensions FROM event_states_feed").unwrap();
+    let announced = info.clone().try_decode_schema().unwrap();
+    let mut feed = client.start(info).unwrap();
+    assert_eq!(client.code(SILENT), Code::DeadlineExceeded);
+
+    let schema = serde_json::json!({"type": "object", "additionalProperties": false});
+    let model = Signer::ed25519([1; 32]).model(&list_model("Empty", schema));
+    Pipeline::new(site.repository.clone()).submit(model.car).unwrap();
+    let batch = client.runtime.block_on(feed.try_next()).unwrap().unwrap();
+    assert_eq!((batch.num_rows(), batch.schema_ref().as_ref()), (1, &announced));
 }

@@ -3,6 +3,7 @@
 
 mod access;
 mod blocks;
+mod ceramic;
 mod datasets;
 mod feed;
 #[cfg(feature = "sql")]
