@@ -64,25 +64,27 @@ impl Repository {
             Ok((value, None)) => return Ok(value),
             // A collection may have taken a state that has been replaced.
             Err(Error::Store(cullet_store::Error::Missing { .. })) => None,
-            outcome => Some(outcome?),
+            outcome => Some((read, outcome?)),
         };
         self.load_keys()?;
-        let (value, outcomes) = self.store().commit(&stage, |transaction| {
+        // On a bucket this runs again after any lost race, and `change` only after one for the group.
+        let outcomes = self.store().commit(&stage, |transaction| {
             let io = Io { blocks: &*transaction, decoded };
             let roots = group.root_names().into_iter().map(|name| transaction.root(&name));
             let now = group.open(io, roots.collect::<Result<_, _>>()?)?;
-            let (value, written) = match prepared.take() {
-                Some(prepared) if now.is_as(&read) => prepared,
-                _ => run(io, &now)?,
+            let attempt = match prepared.take().filter(|(read, _)| now.is_as(read)) {
+                Some(attempt) => attempt,
+                None => (now.clone(), run(io, &now)?),
             };
-            let outcomes = written.map(|it| self.extend(group, &stage, transaction, now, it));
-            Ok::<_, Error>((value, outcomes.transpose()?))
+            let (_, (_, written)) = prepared.insert(attempt);
+            written.as_ref().map(|it| self.extend(group, &stage, transaction, now, it)).transpose()
         })?;
         for (member, outcome) in group.members.iter().zip(outcomes.unwrap_or_default()) {
             // The rows are durable. A compaction that fails is due again at the next write.
             drop(self.conclude(member.name, outcome, &ReadNotes::default()));
         }
-        Ok(value)
+        let value = prepared.map(|(_, (value, _))| value);
+        value.ok_or_else(|| Error::Refused("the store ran no transaction".to_owned()))
     }
 
     /// Signs the fragments, and moves the roots.
@@ -92,10 +94,10 @@ impl Repository {
         stage: &Stage,
         transaction: &mut Transaction<'_>,
         now: Opened,
-        (state, tails): (Cid, Vec<Tail>),
+        (state, tails): &(Cid, Vec<Tail>),
     ) -> Result<Vec<Outcome<Option<crate::Changes>>>> {
         let (mut present, mut outcomes) = (now.entries.into_iter(), Vec::new());
-        for (member, tail) in group.members.iter().zip(&tails) {
+        for (member, tail) in group.members.iter().zip(tails) {
             let io = Io { blocks: &*transaction, decoded: &self.shared.decoded };
             let out = Out { io, sink: stage, hash: tail.shape.hash };
             let entry = present.next().map_or_else(|| self.empty_member(out, member, tail), Ok)?;
@@ -109,7 +111,7 @@ impl Repository {
         }
         let entries: Vec<_> = outcomes.iter().map(|outcome| outcome.entry.clone()).collect();
         let members = group.members.iter().map(|member| member.name.to_owned()).collect();
-        let root = GroupRoot { state: Mention(state), seal: seal(&entries)?, members };
+        let root = GroupRoot { state: Mention(*state), seal: seal(&entries)?, members };
         transaction.set_root(&group.root_name(), Some(&encode(&root)?));
         Ok(outcomes)
     }

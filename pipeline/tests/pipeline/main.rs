@@ -7,6 +7,7 @@ mod instances;
 mod judge;
 mod models;
 mod node;
+mod racing;
 mod reading;
 mod replay;
 mod signatures;

@@ -1,10 +1,13 @@
 //! Tables that their owner has signed, but that their events do not give.
 
+use std::io::IoSlice;
+
 use cullet_fragments::group::{Group, Member};
 use cullet_fragments::{CommitKind, ErrorKind};
 use cullet_pipeline::build::{Built, Grant, MockChain, Signer};
 use cullet_pipeline::{Outcome, Table};
-use cullet_store::Blocks;
+use cullet_store::disk::Mode;
+use cullet_store::{Blocks, Disk, Store, sim};
 use serde_json::json;
 
 use crate::node::{Author, CHAIN, NOW, Node, anchor, setting};
@@ -173,4 +176,25 @@ fn a_rebuild_keeps_what_waits() {
     node.import([&run[1], &author.model]);
     assert_eq!(node.n(&init.stream), Some(3));
     node.assert_replays();
+}
+
+#[test]
+fn damage_to_the_index_is_reported_and_a_rebuild_mends_it() {
+    let (author, node) = (Author::new(), Node::new());
+    let init = author.init(1);
+    node.import([&author.model, &init].into_iter().chain(&author.run(&init, 1, 9)));
+    let disk = node.disk.after_restart();
+    let find = |(path, bytes): (_, std::sync::Arc<Vec<u8>>)| {
+        Some((path, bytes.windows(17).position(|text| text == b"cullet/pipeline/1")?))
+    };
+    let (path, at): (std::path::PathBuf, _) =
+        disk.files(&sim::path().join("packs")).into_iter().find_map(find).unwrap();
+    disk.open(&path, Mode::Write).unwrap().write_at(&mut [IoSlice::new(b"X")], at as u64).unwrap();
+
+    let damaged = Store::fsck_on(disk.clone(), sim::path()).unwrap().damaged_blocks;
+    let node = Node::on(disk);
+    assert_eq!(node.repository().touched_by(&damaged).unwrap()[0].name, "group/ceramic");
+    assert_eq!(node.pipeline.stream(&init.stream).unwrap_err().kind(), ErrorKind::Damaged);
+    node.pipeline.rebuild().unwrap();
+    assert_eq!(node.n(&init.stream), Some(9));
 }

@@ -1,12 +1,11 @@
 //! The tables as datasets: what is in them, who may write them, and what becomes of them.
 
-use std::thread;
 use std::time::Duration;
 
 use cullet_fragments::rows::Input;
 use cullet_fragments::{CreateOptions, Keep, SnapshotOptions, WriteOptions};
 use cullet_pipeline::build::{Built, Grant, MockChain, Signer};
-use cullet_pipeline::{Event, Interest, Limits, Outcome, Table};
+use cullet_pipeline::{Event, Interest, Outcome, Table};
 use cullet_store::Blocks;
 use cullet_store::sim::Call;
 use serde_json::json;
@@ -194,34 +193,6 @@ fn a_users_dataset_of_the_same_name_is_left_alone() {
     node.repository().create("streams", rivers, &CreateOptions::default()).unwrap();
     assert_says(node.pipeline.submit(Author::new().model.car), "`rename`");
     assert_eq!(node.verify("streams").unwrap().recursion.unwrap().replayed, 0);
-}
-
-#[test]
-fn racing_threads_and_processes_admit_each_event_once() {
-    let (author, node) = (Author::new(), Node::new());
-    let other =
-        Node::on(node.disk.clone()).limited(Limits { batch_events: 4, ..Limits::default() });
-    node.import([&author.model]);
-    let stream = |unique| {
-        let init = author.init(unique);
-        [vec![init.clone()], author.run(&init, 1, 7)].concat()
-    };
-    let streams: Vec<_> = (0..6).map(stream).collect();
-    thread::scope(|scope| {
-        for events in &streams[..4] {
-            scope.spawn(|| {
-                for (n, event) in (0..).zip(events.iter()) {
-                    node.pipeline.submit(event.car.clone()).unwrap();
-                    assert!(other.n(&event.stream) >= Some(n));
-                }
-            });
-        }
-        scope.spawn(|| (0..3).for_each(|_| _ = node.repository().gc(false).unwrap()));
-        other.import(streams[2..].iter().flatten().rev());
-    });
-    let status = node.pipeline.status().unwrap();
-    assert_eq!((status.events, status.tables["stream_states"], status.waiting), (49, 49, 0));
-    node.assert_replays();
 }
 
 /// How many reads a new process makes for one more event on each branch of an early fork.
