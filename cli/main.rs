@@ -43,7 +43,7 @@ struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 struct Context {
-    /// The store's folder [default: the nearest .cullet at or above the working folder]
+    /// The store's folder, or s3://BUCKET/PREFIX [default: the nearest .cullet at or above the working folder]
     #[arg(long, global = true, env = "CULLET_STORE", value_name = "PATH")]
     store: Option<PathBuf>,
     /// Report as one JSON value

@@ -5,10 +5,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use bytesize::ByteSize;
 use clap::{ArgGroup, Args};
 use cullet_fragments::State;
 use cullet_fragments::rows::{Format, RowFormat};
-use cullet_query::export;
+use cullet_query::{Parts, export, export_parts};
+use cullet_store::objects::is_url;
 
 use super::files;
 use crate::Context;
@@ -98,13 +100,14 @@ impl Form {
 
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  cullet export oil -o oil.csv\n  cullet export oil --format car --history -o oil.car"
+    after_help = "Examples:\n  cullet export oil -o oil.csv\n  cullet export oil --format car --history -o oil.car\n  cullet export oil --format parquet -o s3://lake/oil"
 )]
 pub struct Export {
     /// The state to write
     #[arg(value_name = "REF")]
     reference: String,
-    /// The file to write, which appears only once it is whole [default: standard output]
+    /// The file to write, which appears only once it is whole. For Parquet in parts, an empty
+    /// FOLDER/ or s3://BUCKET/PREFIX [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// A row format, or car [default: by the file's extension, else the dataset's own]
@@ -113,12 +116,29 @@ pub struct Export {
     /// In a CAR archive, also every earlier version and fragment
     #[arg(long)]
     history: bool,
+    /// About how large each part of a Parquet export is [default: 128MB]
+    #[arg(long, value_name = "SIZE")]
+    part_size: Option<ByteSize>,
+}
+
+fn holds_parts(path: &Path) -> bool {
+    path.is_dir() || path.to_str().is_some_and(|text| is_url(text) || text.ends_with('/'))
 }
 
 impl Export {
     pub fn run(self, context: &Context) -> Result<()> {
         let state = context.open()?.state(&self.reference)?;
         let path = self.output.as_deref().filter(|path| !files::is_standard(path));
+        let is_parquet = self.format == Some(Form::Rows(Format::Parquet)) && !self.history;
+        match path.filter(|path| holds_parts(path)) {
+            Some(place) if is_parquet => return self.parts(context, &state, place),
+            None if self.part_size.is_none() => {}
+            _ => {
+                let advice = "only Parquet is written in parts; give --format parquet and \
+                              -o FOLDER/ or -o s3://BUCKET/PREFIX, or else name a file";
+                return Err(Failure::Refused(advice.to_owned()));
+            }
+        }
         let is_compressed =
             |path: &Path| path.extension().is_some_and(|it| it == "gz" || it == "zst");
         if path.is_some_and(is_compressed) && state.layout().format != RowFormat::Bytes {
@@ -148,6 +168,20 @@ impl Export {
             }
             None => Ok(()),
         }
+    }
+
+    fn parts(&self, context: &Context, state: &State, place: &Path) -> Result<()> {
+        let Parts { parts, notices } =
+            export_parts(state, place, self.part_size.unwrap_or(ByteSize::mb(128)).as_u64())?;
+        notices.iter().for_each(notice);
+        if context.json {
+            let mut report = serde_json::json!(state.status());
+            report["parts"] = parts.into();
+            return crate::print::json(&report);
+        }
+        let (rows, parts) = (count(state.rows(), "row"), count(parts as u64, "part"));
+        notice(format_args!("wrote {rows} to {} in {parts}", place.display()));
+        Ok(())
     }
 
     fn archive(&self, context: &Context, state: &State, path: Option<&Path>) -> Result<()> {

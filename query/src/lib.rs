@@ -39,6 +39,7 @@ mod terminal;
 
 use std::io::Write;
 use std::ops::Range;
+use std::path::Path;
 
 use cullet_fragments::index::Indexers;
 use cullet_fragments::rows::{Format, Input};
@@ -118,4 +119,27 @@ pub fn export(
         None => state.export(format, out)?,
     }
     Ok(Vec::new())
+}
+
+/// What [`export_parts`] wrote.
+#[derive(Clone, Debug)]
+pub struct Parts {
+    /// The number of files with rows.
+    pub parts: usize,
+    /// For the user, and safe to print.
+    pub notices: Vec<String>,
+}
+
+/// Writes a state as Parquet files of about `part_bytes` each, all with the same types, to an empty
+/// folder or `s3://bucket/prefix`. An empty file `_SUCCESS` comes last.
+pub fn export_parts(state: &State, place: &Path, part_bytes: u64) -> Result<Parts> {
+    #[cfg(feature = "parquet")]
+    return parquet::encode_parts(state, place, part_bytes)
+        .map_err(|error| state.name_row_at_fault(0..u64::MAX, error));
+    #[cfg(not(feature = "parquet"))]
+    {
+        let _ = (state, place, part_bytes);
+        let reason = "this build has no Parquet; build Cullet with its default features";
+        Err(cullet_fragments::Error::Refused(reason.to_owned()))
+    }
 }

@@ -6,4 +6,4 @@ pub(crate) mod types;
 pub(crate) mod write;
 
 pub(crate) use read::decode;
-pub(crate) use write::encode;
+pub(crate) use write::{encode, encode_parts};

@@ -1,11 +1,13 @@
 //! Writes a state as Parquet. Rows become arrays on all cores, and are then encoded in order.
 
 pub(crate) mod arrays;
+mod parts;
 mod plan;
 mod table;
 
 use std::io::{self, Write};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -22,10 +24,12 @@ use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::schema::types::{SchemaDescriptor, Type};
 
 use self::arrays::Builder;
+use self::parts::Destination;
 use self::plan::{Plan, Typed};
 use self::table::Table;
 use super::spelling::SPELLING_KEY;
 use super::types::arrow_type;
+use crate::Parts;
 
 /// A row group is held in memory until it is whole, so it ends at either of these.
 const GROUP_BYTES: usize = 64 << 20;
@@ -33,24 +37,69 @@ const GROUP_ROWS: usize = 256 << 10;
 /// The key of the export's notices in the file's metadata, for those who see no terminal.
 const NOTICES_KEY: &str = "cullet.notices";
 
+/// Rows, and the types that all of them fit.
+struct Encoder<'s> {
+    table: Table<'s>,
+    plan: Plan,
+    schema: SchemaRef,
+}
+
+impl<'s> Encoder<'s> {
+    fn new(state: &'s State, positions: Range<u64>) -> Result<Self> {
+        let table = Table::new(state, positions)?;
+        let plan = Plan::new(&table)?;
+        let fields = table.layout.columns.iter().zip(&plan.columns);
+        let schema = Arc::new(Schema::new(fields.map(field).collect::<Vec<_>>()));
+        Ok(Encoder { table, plan, schema })
+    }
+
+    fn open<W: Write + Send>(&self, out: W) -> Result<ArrowWriter<W>> {
+        open(&self.schema, &self.plan, out).map_err(failed)
+    }
+
+    /// Gives each batch to `take`, in order.
+    fn pour<S: Send>(
+        &self,
+        sink: S,
+        take: impl Fn(&mut S, &RecordBatch) -> Result<()> + Sync,
+    ) -> Result<S> {
+        let (Encoder { table, plan, schema }, sink) = (self, Mutex::new(sink));
+        table.scan(table.positions.clone(), |rows, turn| {
+            let batch = batch(table, plan, schema, rows).map_err(|error| failed(error.into()))?;
+            turn.in_order(&sink, |sink| take(sink, &batch))
+        })?;
+        Ok(sink.into_inner())
+    }
+}
+
 pub(crate) fn encode(
     state: &State,
     positions: Range<u64>,
     out: &mut (dyn Write + Send),
 ) -> Result<Vec<String>> {
-    let table = Table::new(state, positions)?;
-    let plan = Plan::new(&table)?;
-    let fields = table.layout.columns.iter().zip(&plan.columns);
-    let schema = Arc::new(Schema::new(fields.map(field).collect::<Vec<_>>()));
-    let writer = Mutex::new(open(&schema, &plan, out).map_err(failed)?);
-    table.scan(table.positions.clone(), |rows, turn| {
-        let batch = batch(&table, &plan, &schema, rows).map_err(|error| failed(error.into()))?;
-        turn.in_order(&writer, |writer| append(writer, &batch))
-    })?;
-    let mut writer = writer.into_inner();
+    let encoder = Encoder::new(state, positions)?;
+    let mut writer = encoder.pour(encoder.open(out)?, append)?;
     writer.finish().map_err(failed)?;
     writer.sync().map_err(Error::Output)?;
-    Ok(plan.notices)
+    Ok(encoder.plan.notices)
+}
+
+pub(crate) fn encode_parts(state: &State, place: &Path, part_bytes: u64) -> Result<Parts> {
+    let mut destination = Destination::new(place)?;
+    let encoder = Encoder::new(state, 0..u64::MAX)?;
+    let first = encoder.open(destination.start_part()?)?;
+    let sink = (destination, first);
+    let (destination, last) = encoder.pour(sink, |(destination, writer), batch| {
+        let size = (writer.bytes_written() + writer.in_progress_size()) as u64;
+        let has_rows = writer.in_progress_rows() > 0 || !writer.flushed_row_groups().is_empty();
+        if has_rows && size >= part_bytes {
+            let full = std::mem::replace(writer, encoder.open(destination.start_part()?)?);
+            destination.end_part(full.into_inner().map_err(failed)?)?;
+        }
+        append(writer, batch)
+    })?;
+    let parts = destination.finish(last.into_inner().map_err(failed)?)?;
+    Ok(Parts { parts, notices: encoder.plan.notices })
 }
 
 pub(crate) fn properties() -> WriterPropertiesBuilder {
