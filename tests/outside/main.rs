@@ -4,10 +4,13 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod apply;
+mod bucket;
 mod ceramic;
 mod ceramic_pipeline;
 mod ceramic_rules;
 mod clients;
+#[path = "../../store/tests/store/contract/mod.rs"]
+mod contract;
 mod flatbuffers;
 mod ipfs_fixtures;
 mod kubo;

@@ -1,6 +1,7 @@
 //! The pipeline, through its public interface.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod bucket;
 mod chains;
 mod crashes;
 mod instances;

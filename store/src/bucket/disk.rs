@@ -10,6 +10,7 @@ use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 
 use super::cache::{CHUNK, Cache};
+use super::file_name;
 use crate::Error;
 use crate::directory::LOCKS;
 use crate::disk::{Disk, File, LocalDisk, Mode, Sizes};
@@ -94,7 +95,7 @@ impl Disk for BucketDisk {
 
     fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
         let entries = self.cache.bucket.list(&self.name(folder)?, "").map_err(plain)?;
-        Ok(entries.iter().filter_map(|it| Some(it.name.split_once('/')?.1.to_owned())).collect())
+        Ok(entries.iter().map(|entry| file_name(entry).to_owned()).collect())
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {

@@ -55,6 +55,8 @@ impl Store {
         let present: HashSet<_> =
             shared.all_files().into_iter().map(|id| directory.path_of(id)).collect();
         check.report.damaged_files.retain(|file| present.contains(&file.path));
+        let gap = shared.remote().map_or(Ok(()), |remote| remote.require_no_gap(&shared.index));
+        gap.or_else(|error| check.report.note(error))?;
         if !check.report.needs_salvage() {
             check.report.index_rebuilt = match shared.reindex() {
                 Err(Error::Index(reason)) if reason.contains(BAD_PAGE) => Err(Error::Index(reason)),

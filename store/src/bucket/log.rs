@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::Remote;
+use super::{Remote, file_name};
 use crate::directory::{Directory, LOG, random};
 use crate::disk::Mode;
 use crate::error::if_found;
@@ -35,6 +35,10 @@ pub(super) struct Following {
     done: Mutex<u64>,
     fresh_at: Mutex<Option<Instant>>,
     is_probed: AtomicBool,
+}
+
+fn name_of(segment: u32) -> String {
+    format!("{LOG}/{}", FileId::segment(segment).name())
 }
 
 /// The commits from `first` on, and whether they are all that there are.
@@ -128,6 +132,21 @@ impl Remote {
         }
     }
 
+    /// A lost commit looks like the end of the log, and a new one in its place would be joined to
+    /// those after it.
+    pub(super) fn require_no_gap(&self, index: &Index) -> Result<()> {
+        let end = || index.view().end.segment;
+        let later = self.bucket.list(LOG, &name_of(end()))?;
+        let Some(last) = later.iter().filter_map(|it| FileId::parse(file_name(it))).max() else {
+            return Ok(());
+        };
+        self.follow(index)?;
+        if FileId::segment(end()) <= last {
+            return Err(Error::MissingFile { path: self.bucket.path_of(&name_of(end())) });
+        }
+        Ok(())
+    }
+
     /// Readies the node for a row of commits, and returns where the first is to go.
     pub fn begin(&self, index: &Index) -> Result<Position> {
         if self.following.fresh_at.lock().is_none_or(|at| at.elapsed() > FRESH) {
@@ -156,6 +175,7 @@ impl Remote {
         }
         if !self.following.is_probed.load(Ordering::Relaxed) {
             self.bucket.probe()?;
+            self.require_no_gap(index)?;
             self.following.is_probed.store(true, Ordering::Relaxed);
         }
         let (directory, receipt) = (index.directory(), random()?);
@@ -164,7 +184,7 @@ impl Remote {
         let bytes = Bytes::from(Frame::sealed(directory.salt, at, &changes, records));
         let frame = Frame::decode_new(directory, &bytes, at)?;
 
-        let name = format!("{LOG}/{}", FileId::segment(at.segment).name());
+        let name = name_of(at.segment);
         let created = self.bucket.create(&name, bytes.clone())?;
         let has_won = || {
             if created && self.floors.read()?.segment <= at.segment {

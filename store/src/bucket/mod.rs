@@ -24,7 +24,7 @@ use crate::directory::{Directory, LOG, random};
 use crate::disk::{Disk, LocalDisk};
 use crate::format::Format;
 use crate::index::Index;
-use crate::objects::Bucket;
+use crate::objects::{Bucket, Entry};
 use crate::store::Shared;
 use crate::{Error, Options, Result, Store};
 use cache::Cache;
@@ -46,6 +46,11 @@ pub(crate) struct Remote {
     floors: Floors,
     following: Following,
     claims: Claims,
+}
+
+/// An object's name without its folder.
+fn file_name(entry: &Entry) -> &str {
+    entry.name.split_once('/').map_or("", |(_, name)| name)
 }
 
 impl Store {

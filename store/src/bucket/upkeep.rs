@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
-use super::Remote;
+use super::{Remote, file_name};
 use crate::Result;
 use crate::directory::{INDEX, LOG, PACKS};
 use crate::index::{Index, Snapshot, Span};
@@ -12,10 +12,6 @@ use crate::log::Change;
 use crate::objects::Entry;
 use crate::place::FileId;
 use crate::store::Shared;
-
-fn file_name(entry: &Entry) -> &str {
-    entry.name.split_once('/').map_or("", |(_, name)| name)
-}
 
 impl Remote {
     /// How many commits more than the usual this node lets gather, so that nodes seldom fold at once.

@@ -126,3 +126,14 @@ fn a_lost_pack_heals_when_its_blocks_are_put_again() {
     assert!(load(&site.open(), "a") == Some(leaves(1)));
     site.assert_clean();
 }
+
+#[test]
+fn no_commit_takes_the_place_of_a_lost_one() {
+    let (site, line, store) = site_with_outsider();
+    (0..3).try_for_each(|n| extend(&store, &n.to_string()).map(drop)).unwrap();
+    Bucket::new(line.clone()).delete(&["log/00000004.log".into()]).unwrap();
+    let before = line.objects();
+    assert!(matches!(extend(&site.open(), "new").unwrap_err().origin(), Error::MissingFile { .. }));
+    assert!(!Store::fsck_in(site.node(), &|_, _| ()).unwrap().is_clean());
+    assert!(line.objects() == before);
+}
