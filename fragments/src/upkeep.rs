@@ -226,13 +226,24 @@ impl Repository {
                 drop_empty_groups(transaction)
             })?;
         }
+        let collect = || self.collect(dry_run, now);
+        match collect() {
+            // Another node's collection may have taken the blocks of a root that has moved since.
+            Err(error) if error.kind() == ErrorKind::Damaged && store.bucket().is_some() => {
+                collect()
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn collect(&self, dry_run: bool, now: Time) -> Result<GcReport> {
         let datasets = Datasets {
             decoded: Decoded::default(),
             now: dry_run.then_some(now),
             walked: Mutex::default(),
             derivations: Mutex::default(),
         };
-        store.gc(&datasets, dry_run).map_err(|error| match error {
+        self.store().gc(&datasets, dry_run).map_err(|error| match error {
             cullet_store::Error::References(ours) => ours
                 .downcast()
                 .map_or_else(|other| cullet_store::Error::References(other).into(), |ours| *ours),

@@ -99,7 +99,7 @@ impl Default for Sizes {
 
 /// The operating system's file system.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct LocalDisk;
+pub(crate) struct LocalDisk;
 
 impl Disk for LocalDisk {
     fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn File>> {

@@ -75,6 +75,6 @@ pub const MAX_WRITTEN_BLOCK: usize = 1 << 20;
 /// The largest block that the store accepts.
 pub const MAX_BLOCK: usize = 2 << 20;
 /// The longest name of a root, in bytes.
-pub const MAX_ROOT_NAME: usize = 1024;
+const MAX_ROOT_NAME: usize = 1024;
 /// The largest value of a root, in bytes.
-pub const MAX_ROOT_VALUE: usize = 1 << 20;
+const MAX_ROOT_VALUE: usize = 1 << 20;

@@ -20,6 +20,7 @@ use crate::disk::Mode;
 use crate::error::if_found;
 use crate::index::{Files, Need};
 use crate::log::{Position, first_position, write_base};
+use crate::pack::Pack;
 use crate::place::FileId;
 use crate::store::Shared;
 use crate::{Result, Store};
@@ -128,6 +129,16 @@ impl Shared {
         let size = self.size_of(id)?;
         self.directory.remove(&self.directory.path_of(id))?;
         Ok(size as i64)
+    }
+
+    /// Returns the bytes that this frees.
+    fn remove_packs(&self, packs: &[Pack]) -> Result<i64> {
+        let Some(remote) = self.remote() else {
+            return packs.iter().map(|pack| self.remove(pack.id)).sum();
+        };
+        let names: Vec<_> = packs.iter().map(|it| format!("{PACKS}/{}", it.id.name())).collect();
+        remote.bucket.delete(&names)?;
+        Ok(packs.iter().map(|pack| i64::from(pack.size)).sum())
     }
 
     /// Replaces the log below the floor with a base. On a bucket, a checkpoint does that.

@@ -139,28 +139,31 @@ impl<'a> Relocation<'a> {
         }
         let shared = self.shared;
         self.flush()?;
-        let added = shared.until_won(|| {
+        let swapped = shared.until_won(|| {
             let _turn = shared.take_turn(true)?;
             if self.is_outdated() {
                 return Ok(None);
             }
             last_call(&mut self)?;
-            let (added, mut changes) = (self.flush()?, Vec::new());
+            let (added, dropped, mut changes) = (self.flush()?, self.dropped_packs(), Vec::new());
             shared.index.view().files.adding(&added, &mut changes)?;
             self.drops.iter().for_each(|change| change.encode(&mut changes));
             let appended = shared.append(changes, &[], false);
             self.packs.keep(appended.as_ref().err().is_none_or(|it| shared.is_in_doubt(it)));
-            appended.map(|()| Some(added))
+            appended.map(|()| Some((added, dropped)))
         })?;
 
-        let mut freed =
-            -added.ok_or(Error::Raced)?.iter().map(|it| i64::from(it.size)).sum::<i64>();
-        for change in &self.drops {
-            if let Change::DropPack(id) = change {
-                freed += shared.remove(*id)?;
-            }
-        }
-        Ok(freed)
+        let (added, dropped) = swapped.ok_or(Error::Raced)?;
+        Ok(shared.remove_packs(&dropped)? - added.iter().map(|it| i64::from(it.size)).sum::<i64>())
+    }
+
+    fn dropped_packs(&self) -> Vec<pack::Pack> {
+        let view = self.shared.index.view();
+        let pack = |change: &Change| match change {
+            Change::DropPack(id) => view.files.packs.get(id).copied(),
+            _ => None,
+        };
+        self.drops.iter().filter_map(pack).collect()
     }
 
     /// Whether another node has dropped one of the files, so that what was read of it is worthless.

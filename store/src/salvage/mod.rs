@@ -1,5 +1,7 @@
 //! Copies all that can still be read of a damaged store into a new one.
 
+mod files;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -8,9 +10,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use cid::Cid;
 
-use crate::directory::{Directory, FORMAT, LOG, OWN_NAMES, PACKS};
-use crate::disk::{Disk, LocalDisk, Mode};
-use crate::error::Context;
+use crate::directory::{Directory, LOG, OWN_NAMES, PACKS};
+use crate::disk::{Disk, LocalDisk};
 use crate::hash::Key;
 use crate::index::{Files, checkpointed, furthest_checkpoint};
 use crate::log::{Change, Position, first_position, rescue};
@@ -18,9 +19,9 @@ use crate::objects::is_url;
 use crate::place::FileId;
 use crate::record::{HEADER, Header};
 use crate::{Blocks, Error, Result, Stage, Store, pack, upkeep};
+use files::{copy_privately, open_damaged, read_all, real_path};
 
 const BATCH_BYTES: usize = 1 << 20;
-const SECTOR: usize = 4096;
 
 /// What [`Store::salvage`] saved, and what it could not.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -271,71 +272,4 @@ impl Salvage {
         self.report.roots_may_be_old |= to > self.known_until;
         self.lose(FileId::segment(from.segment), from.offset as usize, length, reason);
     }
-}
-
-/// Opens a store's folder even if `format` is lost, in which case the options are the defaults.
-fn open_damaged(disk: Arc<dyn Disk>, path: &Path, report: &mut SalvageReport) -> Result<Directory> {
-    let damage = match Directory::open(disk.clone(), path) {
-        Err(error) if error.is_damage() => error,
-        opened => return opened,
-    };
-    let mut directory = Directory::new(disk, path, Default::default());
-    for id in directory.files_in(LOG)? {
-        let bytes = read_all(&directory, id)?;
-        if let Some(salt) = id.as_segment().and_then(|number| rescue::salt(number, &bytes)) {
-            directory.salt = salt;
-            let reason = "the new store has the default hash and compression instead";
-            report.lost.push(LostBytes {
-                path: path.join(FORMAT),
-                offset: 0,
-                length: None,
-                reason,
-            });
-            return Ok(directory);
-        }
-    }
-    Err(damage)
-}
-
-/// The bytes of a file, with zeros for the sectors that the disk cannot read.
-fn read_all(directory: &Directory, id: FileId) -> Result<Vec<u8>> {
-    let file = directory.reader(id)?;
-    let mut bytes = vec![0; file.size()?.min(u32::MAX.into()) as usize];
-    if file.read(&mut bytes, 0).is_err() {
-        for (number, sector) in bytes.chunks_mut(SECTOR).enumerate() {
-            if file.read(sector, (number * SECTOR) as u64).is_err() {
-                sector.fill(0);
-            }
-        }
-    }
-    Ok(bytes)
-}
-
-/// `path` with its links followed as far as it exists.
-fn real_path(path: &Path) -> Result<PathBuf> {
-    let path = std::path::absolute(path).context("open", path)?;
-    let real = |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
-    Ok(path.ancestors().find_map(real).unwrap_or_else(|| path.clone()))
-}
-
-/// Copies a file or a folder so that only its owner can read the copy. The caller syncs its name.
-fn copy_privately(old: &Directory, from: &Path, to: &Path) -> Result<()> {
-    // What its owner keeps elsewhere, perhaps on an encrypted disk, stays there.
-    if let Ok(target) = from.read_link() {
-        let target = real_path(&from.with_file_name("").join(target))?;
-        return std::os::unix::fs::symlink(target, to).context("create", to);
-    }
-    if let Ok(names) = old.disk.list(from) {
-        old.disk.create_private_folder(to).context("create", to)?;
-        for name in names {
-            copy_privately(old, &from.join(&name), &to.join(&name))?;
-        }
-        return old.disk.sync_folder(to).context("sync", to);
-    }
-    let source = old.open_file(from.into(), Mode::Read)?;
-    let copy = old.open_file(to.into(), Mode::CreatePrivate)?;
-    for offset in (0..source.size()?).step_by(BATCH_BYTES) {
-        copy.write(&source.read_from(offset, BATCH_BYTES as u64)?, offset)?;
-    }
-    copy.sync()
 }
