@@ -33,11 +33,6 @@ impl Did {
         let (Base::Base58Btc, bytes) = multibase::decode(text).ok()? else { return None };
         VerifyingKey::try_from(bytes.strip_prefix(&ED25519)?).ok()
     }
-
-    /// The 32 bytes of the public key, unless the text is not a valid one.
-    pub fn public_key(&self) -> Option<[u8; 32]> {
-        self.key().map(|key| key.to_bytes())
-    }
 }
 
 impl FromStr for Did {

@@ -18,7 +18,7 @@ impl Time {
     }
 
     /// The time that lies `duration` before this one.
-    pub fn minus(self, duration: Duration) -> Self {
+    pub(crate) fn minus(self, duration: Duration) -> Self {
         Time(self.0.saturating_sub(duration.as_micros().try_into().unwrap_or(i64::MAX)))
     }
 

@@ -124,12 +124,15 @@ impl fmt::Display for Fault {
     }
 }
 
+/// The first `letters` of `text`, and an ellipsis if it has more.
+pub(crate) fn shortened(text: &str, letters: usize) -> (&str, &'static str) {
+    text.char_indices().nth(letters).map_or((text, ""), |(end, _)| (&text[..end], "..."))
+}
+
 /// A user's text as a message shows it: quoted, short, and with no control character.
-pub(super) fn quoted(text: &str) -> String {
-    match text.char_indices().nth(80) {
-        Some((end, _)) => format!("{:?}...", &text[..end]),
-        None => format!("{text:?}"),
-    }
+pub fn quoted(text: &str) -> String {
+    let (start, more) = shortened(text, 80);
+    format!("{start:?}{more}")
 }
 
 /// The first few of a user's names, each as [`quoted`] shows it.
@@ -179,7 +182,7 @@ impl InputError {
     }
 
     /// Whether it is a table whose columns are not those that it was read for.
-    pub fn has_other_columns(&self) -> bool {
+    pub(crate) fn has_other_columns(&self) -> bool {
         matches!(self.0.1.cause, Cause::OtherColumns(_))
     }
 

@@ -202,7 +202,7 @@ impl KeyReader {
     }
 
     /// Appends the key whose parts have this text.
-    pub fn tuple(parts: &[impl AsRef<str>], out: &mut Vec<u8>) {
+    pub(crate) fn tuple(parts: &[impl AsRef<str>], out: &mut Vec<u8>) {
         for part in parts {
             with_length(out, |out| out.extend_from_slice(part.as_ref().as_bytes()));
         }

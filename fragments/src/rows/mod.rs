@@ -10,7 +10,7 @@ mod cells;
 mod chunks;
 mod csv;
 mod decode;
-mod error;
+pub(crate) mod error;
 mod flatten;
 mod format;
 mod identity;

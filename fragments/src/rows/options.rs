@@ -155,7 +155,7 @@ impl ReadNotes {
     }
 
     /// The text of the rows above the header that were skipped.
-    pub fn skipped_title(&self) -> &[String] {
+    pub(crate) fn skipped_title(&self) -> &[String] {
         &self.skipped_title
     }
 

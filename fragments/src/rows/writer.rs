@@ -42,13 +42,13 @@ impl RowWriter {
     }
 
     /// Whether the output is the stored body, byte for byte.
-    pub fn is_identity(&self) -> bool {
+    pub(crate) fn is_identity(&self) -> bool {
         self.format == Format::Bytes || self.format == self.layout.format.into()
     }
 
     /// Whether the first call of [`rows`](Self::rows) must return before any other starts. That is
     /// so when JSON or CBOR rows become a table, whose columns are those of the first row.
-    pub fn learns_from_first_row(&self) -> bool {
+    pub(crate) fn learns_from_first_row(&self) -> bool {
         self.layout.format != RowFormat::Csv && self.format.stored_as() == RowFormat::Csv
     }
 

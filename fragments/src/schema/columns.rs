@@ -61,7 +61,7 @@ impl Schema {
     }
 }
 
-pub(super) fn storage_of(schema: &Json, column: &str) -> Result<Option<Storage>, SchemaError> {
+fn storage_of(schema: &Json, column: &str) -> Result<Option<Storage>, SchemaError> {
     let named = schema.get("properties").and_then(|all| all.get(column)?.get(STORAGE));
     named.map(|name| name.as_str().unwrap_or_default().parse()).transpose()
 }

@@ -16,7 +16,7 @@ const ELSEWHERE: &str = "it is also mentioned outside the top level's properties
 impl Schema {
     /// Declares the type of `column`, in place of any storage type. Nulls stay allowed unless the
     /// schema already forbids them.
-    pub fn with_type(&self, column: &str, kind: ColumnType) -> Result<Schema, SchemaError> {
+    pub(crate) fn with_type(&self, column: &str, kind: ColumnType) -> Result<Schema, SchemaError> {
         let mut tree = self.tree()?;
         let refuse = |cause| cannot(column, cause);
         require_top_level(&tree, column)?;
@@ -49,7 +49,7 @@ impl Schema {
     }
 
     /// The same rules, with those of column `from` applying to `to`.
-    pub fn with_renamed(&self, from: &str, to: &str) -> Result<Schema, SchemaError> {
+    pub(crate) fn with_renamed(&self, from: &str, to: &str) -> Result<Schema, SchemaError> {
         if from == to {
             return Ok(self.clone());
         }

@@ -7,7 +7,7 @@ use serde::de::{Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
-use super::violation::quoted;
+use super::quoted;
 
 /// The depth at which `serde_json` stops too.
 const MAX_DEPTH: usize = 128;

@@ -29,8 +29,8 @@ use self::full::Full;
 use self::json::Json;
 use self::keywords::Document;
 pub use self::storage::{MAX_DECIMAL_DIGITS, MAX_FIXED_BYTES, Storage, TimeUnit, Value};
-pub use self::violation::Violation;
-pub use self::violation::{quoted, tamed};
+pub use self::violation::{Violation, tamed};
+pub use crate::rows::error::quoted;
 use crate::rows::{Layout, RowFormat};
 
 /// The most bytes in a schema, without its spaces. A version keeps it in one block with the columns.
@@ -124,7 +124,7 @@ pub enum SchemaError {
     #[error(
         "the schema names column {}, but the columns are {}",
         quoted(.column),
-        violation::listed(.columns)
+        crate::rows::listed(.columns)
     )]
     NoSuchColumn {
         /// The name in the schema.
@@ -180,20 +180,13 @@ impl Schema {
     }
 
     /// Takes what [`Schema::as_json`] gave, at no cost. [`Checker::new`] finds any fault in it.
-    pub fn from_stored(json: &str) -> Schema {
+    pub(crate) fn from_stored(json: &str) -> Schema {
         Schema { json: json.to_owned() }
     }
 
     /// The schema with no spaces, its members sorted, and its numbers as they were written.
     pub fn as_json(&self) -> &str {
         &self.json
-    }
-
-    /// The type that every value of `column` has, nulls aside, if the schema ensures one.
-    pub fn type_of(&self, column: &str) -> Option<ColumnType> {
-        let tree = self.tree().ok()?;
-        let stored = columns::storage_of(&tree, column).ok()?.map(|storage| storage.column_type());
-        kinds::type_of(Document(&tree), column).or(stored)
     }
 
     fn tree(&self) -> Result<Json, SchemaError> {

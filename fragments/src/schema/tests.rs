@@ -324,10 +324,13 @@ fn unusable_schemas_are_refused_with_the_cause() {
 
 #[test]
 fn a_type_replaces_the_last_and_keeps_other_rules() {
+    let kinds = |schema: &Schema| -> Vec<_> {
+        schema.columns(&["a".into(), "b".into()]).unwrap().iter().map(|it| it.kind).collect()
+    };
     let mut typed = Schema::default();
     for kind in ColumnType::ALL {
         typed = typed.with_type("a", kind.to_string().parse().unwrap()).unwrap();
-        assert_eq!((typed.type_of("a"), typed.type_of("b")), (Some(kind), None));
+        assert_eq!(kinds(&typed), [Some(kind), None]);
     }
     assert_eq!(typed, Schema::default().with_type("a", ColumnType::String).unwrap());
 
@@ -340,7 +343,7 @@ fn a_type_replaces_the_last_and_keeps_other_rules() {
             "a": {"anyOf": [{"$ref": "#/$defs/day"}, {"type": "null"}]},
             "b": {"type": ["integer", "string"]}}}"##,
     );
-    assert_eq!((mixed.type_of("a"), mixed.type_of("b")), (Some(ColumnType::Date), None));
+    assert_eq!(kinds(&mixed), [Some(ColumnType::Date), None]);
     assert!(mixed.with_type("a", ColumnType::Integer).is_err());
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::kinds::Kinds;
 use super::spelling::{Decimal, Format, TimeFault};
+use crate::rows::error::{quoted, shortened};
 
 /// How a row breaks its schema.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,22 +36,6 @@ impl fmt::Display for Violation {
 }
 
 impl std::error::Error for Violation {}
-
-fn shortened(text: &str, letters: usize) -> (&str, &'static str) {
-    text.char_indices().nth(letters).map_or((text, ""), |(end, _)| (&text[..end], "..."))
-}
-
-/// A user's text as a message shows it: quoted, short, and with no control character.
-pub fn quoted(text: &str) -> String {
-    let (start, more) = shortened(text, 60);
-    format!("{start:?}{more}")
-}
-
-/// The first few of a user's names.
-pub(super) fn listed(names: &[String]) -> String {
-    let shown: Vec<_> = names.iter().take(20).map(|name| quoted(name)).collect();
-    shown.join(", ") + if shown.len() < names.len() { ", ..." } else { "" }
-}
 
 /// A message that may hold any amount of a user's text, made safe to print.
 pub fn tamed(message: &str) -> String {

@@ -157,7 +157,7 @@ impl Types {
     }
 
     /// The declared types, else those of every live row. It makes the statistics on first need.
-    pub fn of_state(state: &State) -> Result<Types> {
+    pub(crate) fn of_state(state: &State) -> Result<Types> {
         Ok(Statistics::of(state, Origin::Index, &Cancel::default())?.types)
     }
 

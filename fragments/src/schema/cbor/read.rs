@@ -2,8 +2,8 @@
 
 use super::{CborColumns, CborType};
 use crate::rows::cbor::{ARRAY, BYTES, Head, MAP, NEGATIVE, NULL, TEXT, UNSIGNED, take};
+use crate::rows::listed;
 use crate::schema::Violation;
-use crate::schema::violation::listed;
 
 /// One value of a CBOR table's row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
