@@ -13,9 +13,17 @@ BENCH = Path(__file__).resolve().parent.parent
 PROJECT = BENCH.parent
 KUBO_VERSION = "0.40.1"
 
+FROM_CONDA_FORGE = {
+    "kubo": (KUBO_VERSION, "bin/ipfs"),
+    "minio-server": ("2025.01.20.14.49.07", "bin/minio"),
+    "nginx": ("1.31.1", "sbin/nginx"),
+    "rclone": ("1.73.3", "bin/rclone"),
+}
+"""Each package's version and program."""
+
 HINTS = {
     "cargo": "install Rust, or pass --cullet and --driver",
-    "micromamba": "it fetches Kubo from conda-forge; see https://mamba.readthedocs.io",
+    "micromamba": "it fetches peers from conda-forge; see https://mamba.readthedocs.io",
     "strace": "it counts syncs; on Debian, run `apt-get install strace`",
     "wrk": "it makes the HTTP load; on Debian, run `apt-get install wrk`",
 }
@@ -27,23 +35,20 @@ class Tools:
     driver: Path
     python: Path
     ipfs: Path
+    minio: Path
+    nginx: Path
+    rclone: Path
     peer_versions: str
     """A digest of the pinned versions, for naming what the peers have stored."""
 
 
 def prepare(home: Path, needed: set[str], cullet: Path | None, driver: Path | None) -> Tools:
-    """Makes ready the two binaries and the `needed` ones of python, kubo, wrk and strace."""
+    """Makes ready the two binaries and the `needed` tools."""
     requirements = BENCH / "requirements.txt"
     versions = hashlib.sha256(requirements.read_bytes()).hexdigest()[:8]
-    venv, kubo = home / f"venv-{versions}", home / f"kubo-{KUBO_VERSION}"
+    venv = home / f"venv-{versions}"
     for program in sorted(needed & HINTS.keys()):
         _require(program)
-    if "kubo" in needed and not (kubo / "bin/ipfs").exists():
-        _require("micromamba")
-        notice(f"installing Kubo {KUBO_VERSION}")
-        remove(kubo)
-        place: list[str | Path] = ["--root-prefix", home / "mamba", "--prefix", kubo]
-        run(["micromamba", "create", "--yes", *place, "-c", "conda-forge", f"kubo={KUBO_VERSION}"])
     if "python" in needed and not (venv / "complete").exists():
         notice("installing the Python peers")
         run([sys.executable, "-m", "venv", "--clear", venv])
@@ -53,9 +58,24 @@ def prepare(home: Path, needed: set[str], cullet: Path | None, driver: Path | No
         _binary(cullet, "cullet"),
         _binary(driver, "cullet-bench"),
         venv / "bin/python",
-        kubo / "bin/ipfs",
-        versions,
+        **{
+            Path(program).name: _from_conda_forge(home, package, install=package in needed)
+            for package, (_, program) in FROM_CONDA_FORGE.items()
+        },
+        peer_versions=versions,
     )
+
+
+def _from_conda_forge(home: Path, package: str, *, install: bool) -> Path:
+    version, program = FROM_CONDA_FORGE[package]
+    folder = home / f"{package}-{version}"
+    if install and not (folder / program).exists():
+        _require("micromamba")
+        notice(f"installing {package} {version}")
+        remove(folder)
+        place: list[str | Path] = ["--root-prefix", home / "mamba", "--prefix", folder]
+        run(["micromamba", "create", "--yes", *place, "-c", "conda-forge", f"{package}={version}"])
+    return folder / program
 
 
 def _require(program: str) -> None:

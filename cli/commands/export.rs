@@ -13,6 +13,7 @@ use cullet_query::{Parts, export, export_parts};
 use cullet_store::objects::is_url;
 
 use super::files;
+use super::remote::Source;
 use crate::Context;
 use crate::failure::{Failure, Result};
 use crate::print::{count, notice};
@@ -48,11 +49,13 @@ pub struct Get {
     /// Print Bloklinx records, as `apply` reads them
     #[arg(long, conflicts_with = "format")]
     lineage: bool,
+    #[command(flatten)]
+    source: Source,
 }
 
 impl Get {
     pub fn run(self, context: &Context) -> Result<()> {
-        let state = context.open()?.state(&self.reference)?;
+        let state = self.source.state(context, &self.reference)?;
         let positions = match (self.rows, self.row) {
             (Some(rows), _) => rows,
             (None, Some(row)) => state.require_row(row).map(|()| row..row + 1)?,
@@ -116,6 +119,8 @@ pub struct Export {
     /// In a CAR archive, also every earlier version and fragment
     #[arg(long)]
     history: bool,
+    #[command(flatten)]
+    source: Source,
     /// About how large each part of a Parquet export is [default: 128MB]
     #[arg(long, value_name = "SIZE")]
     part_size: Option<ByteSize>,
@@ -127,7 +132,7 @@ fn holds_parts(path: &Path) -> bool {
 
 impl Export {
     pub fn run(self, context: &Context) -> Result<()> {
-        let state = context.open()?.state(&self.reference)?;
+        let state = self.source.state(context, &self.reference)?;
         let path = self.output.as_deref().filter(|path| !files::is_standard(path));
         let is_parquet = self.format == Some(Form::Rows(Format::Parquet)) && !self.history;
         match path.filter(|path| holds_parts(path)) {
@@ -185,6 +190,10 @@ impl Export {
     }
 
     fn archive(&self, context: &Context, state: &State, path: Option<&Path>) -> Result<()> {
+        if self.source.is_remote() {
+            let advice = "an archive is made from a store; `cullet pull` the dataset first";
+            return Err(Failure::Refused(advice.to_owned()));
+        }
         if path.is_none() && io::stdout().is_terminal() {
             return Err(Failure::Refused(
                 "an archive is binary; write it with -o FILE, or pipe it".to_owned(),

@@ -68,11 +68,17 @@ pub struct Show {
     /// The state to describe
     #[arg(value_name = "REF")]
     reference: String,
+    #[command(flatten)]
+    source: super::remote::Source,
 }
 
 impl Show {
     pub fn run(self, context: &Context) -> Result<()> {
-        context.report(&context.open()?.state(&self.reference)?.describe()?, |lines, shown| {
+        let mut shown = self.source.state(context, &self.reference)?.describe()?;
+        if self.source.is_remote() {
+            shown.name = self.reference.split('@').next().map(str::to_owned);
+        }
+        context.report(&shown, |lines, shown| {
             shown.name.iter().try_for_each(|name| lines.field("name", name))?;
             lines.status(&shown.status)?;
             lines.field("size", DecimalBytes(shown.status.size.unwrap_or(shown.bytes)))?;

@@ -13,6 +13,7 @@ mod look;
 mod manage;
 mod private;
 mod provenance;
+mod remote;
 mod search;
 mod serve;
 mod sql;
@@ -48,6 +49,10 @@ pub enum Command {
     Get(export::Get),
     /// Write a whole state as a file or a CAR archive
     Export(export::Export),
+    /// Publish a dataset to a folder, a bucket or a Cullet server
+    Push(remote::Push),
+    /// Copy a published dataset, or bring the copy up to date, after verifying it
+    Pull(remote::Pull),
     /// Query datasets with SQL
     Sql(sql::Sql),
     /// Find rows by their words, best first
@@ -135,6 +140,8 @@ impl Command {
             Command::Apply(command) => command.run(context),
             Command::Get(command) => command.run(context),
             Command::Export(command) => command.run(context),
+            Command::Push(command) => command.run(context),
+            Command::Pull(command) => command.run(context),
             Command::Sql(command) => command.run(context),
             Command::Search(command) => command.run(context),
             Command::Derive(command) => command.run(context),

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 
-use cullet_store::{Cid, car, codec};
+use cullet_store::{Cid, Stage, car, codec};
 use serde::{Deserialize, Serialize};
 
 use crate::block::{Did, Mention, Time, Verifier, Version, mentioned, signed, tag};
@@ -19,7 +19,9 @@ use crate::table::View;
 use crate::verify::{Expected, Exported, Named, Subject, Verified, blame, lacking, verify};
 use crate::write::Effort;
 
-const LINKS_PER_LIST: usize = 8192;
+pub(crate) const LINKS_PER_LIST: usize = 8192;
+/// How many of the signed heads that a store keeps are looked through for one.
+const RECENT_HEADS: usize = 8;
 
 tag!(SignedHeadTag = "cullet/head/1");
 tag!(LinksTag = "cullet/links/1");
@@ -45,9 +47,9 @@ pub(crate) struct SignedHead {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     tags: Option<Cid>,
     /// The height of the oldest version of the unbroken history that it links.
-    floor: u64,
+    pub floor: u64,
     /// Lists of links to all that versions and fragments name only by bytes.
-    parts: Vec<Cid>,
+    pub parts: Vec<Cid>,
     pub author: Did,
     created: Time,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -62,7 +64,7 @@ pub(crate) fn is_signed_head(io: Io<'_>, cid: &Cid) -> bool {
 
 impl SignedHead {
     /// The signed head `cid` as a local one, with the end of its chain. Only its signature is checked.
-    fn open(io: Io<'_>, cid: &Cid) -> Result<(Head, Option<Cid>)> {
+    pub fn open(io: Io<'_>, cid: &Cid) -> Result<(Head, Option<Cid>)> {
         if !is_signed_head(io, cid) {
             // Damage is the better thing to report.
             io.read(cid)?;
@@ -88,6 +90,10 @@ struct Links<'a> {
     links: &'a [Cid],
 }
 
+pub(crate) fn save_links(out: Out<'_>, links: &[Cid]) -> Result<Cid> {
+    out.save(&Links { tag: LinksTag::V1, links })
+}
+
 /// One of the signed heads that a store has handed out, and so keeps.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -97,6 +103,26 @@ struct Published {
     head: Cid,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     prev: Option<Cid>,
+}
+
+/// The list `published` with `head` as its newest.
+pub(crate) fn keeping(out: Out<'_>, published: Option<Cid>, head: Cid) -> Result<Cid> {
+    out.save(&Published { tag: PublishedTag::V1, head, prev: published })
+}
+
+pub(crate) fn without_last(io: Io<'_>, published: Option<Cid>) -> Result<Option<Cid>> {
+    published.map_or(Ok(None), |cid| Ok(io.load::<Published>(&cid)?.prev))
+}
+
+/// The latest few signed heads of the list `published`, newest first.
+pub(crate) fn kept_heads(io: Io<'_>, mut published: Option<Cid>) -> Result<Vec<Cid>> {
+    let mut heads = Vec::new();
+    while let Some(cid) = published.filter(|_| heads.len() < RECENT_HEADS) {
+        let link = io.load::<Published>(&cid)?;
+        heads.push(link.head);
+        published = link.prev;
+    }
+    Ok(heads)
 }
 
 /// The list `published` without the signed heads that link history below `floor`.
@@ -111,9 +137,7 @@ pub(crate) fn published_since(
         kept.extend((out.io.load::<SignedHead>(&link.head)?.floor >= floor).then_some(link.head));
         published = link.prev;
     }
-    kept.into_iter().try_rfold(None, |prev, head| {
-        out.save(&Published { tag: PublishedTag::V1, head, prev }).map(Some)
-    })
+    kept.into_iter().try_rfold(None, |prev, head| keeping(out, prev, head).map(Some))
 }
 
 /// The outcome of a CAR export.
@@ -149,35 +173,31 @@ impl State {
             error => error.into(),
         });
         let blocks = self.explain(exported)?;
-        let keep = |name: &String| {
-            repository.update(name, &stage, Effort::Light, |draft| {
-                let prev = draft.head().published;
-                let is_kept = prev
-                    .map(|prev| draft.io().load::<Published>(&prev))
-                    .transpose()?
-                    .is_some_and(|last| last.head == signed_head);
-                if is_kept
-                    || draft.view.table.dataset != self.view.table.dataset
-                    || draft.view.floor != self.view.floor
-                    // Nothing has kept a replaced index from `gc` meanwhile.
-                    || named.iter().any(|(name, cid)| draft.head().named.get(name) != Some(cid))
-                {
-                    return Ok(());
-                }
-                let published = draft.out.save(&Published {
-                    tag: PublishedTag::V1,
-                    head: signed_head,
-                    prev,
-                })?;
-                draft.change_head(|head| head.published = Some(published))
-            })
-        };
         // A full or read-only disk is just when an archive is most wanted.
-        let failure = self.name.as_ref().and_then(|name| keep(name).err());
+        let failure = self.keep_head(&stage, signed_head, &named).err();
         notices.extend(failure.map(|error| {
             format!("the archive is whole, but this store could not keep its signed head: {error}")
         }));
         Ok(Archived { status: self.status(), signed_head, blocks, notices })
+    }
+
+    /// Commits the signed head in `stage`, which links `named`, among those that were handed out.
+    pub(crate) fn keep_head(&self, stage: &Stage, head: Cid, named: &NamedIndexes) -> Result<()> {
+        let Some(name) = &self.name else { return Ok(()) };
+        let outcome = self.repository.update(name, stage, Effort::Light, |draft| {
+            let prev = draft.head().published;
+            if kept_heads(draft.io(), prev)?.first() == Some(&head)
+                || draft.view.table.dataset != self.view.table.dataset
+                || draft.view.floor != self.view.floor
+                // Nothing has kept a replaced index from `gc` meanwhile.
+                || named.iter().any(|(name, cid)| draft.head().named.get(name) != Some(cid))
+            {
+                return Ok(());
+            }
+            let published = keeping(draft.out, prev, head)?;
+            draft.change_head(|head| head.published = Some(published))
+        });
+        outcome.map(drop)
     }
 
     pub(crate) fn sign_head(
@@ -192,9 +212,7 @@ impl State {
         let mut add = |cid: &Cid| {
             links.push(*cid);
             if links.len() == LINKS_PER_LIST {
-                parts.push(
-                    out.save(&Links { tag: LinksTag::V1, links: &std::mem::take(&mut links) })?,
-                );
+                parts.push(save_links(out, &std::mem::take(&mut links))?);
             }
             Ok(())
         };
@@ -210,7 +228,20 @@ impl State {
                 }
             }
         }
-        parts.push(out.save(&Links { tag: LinksTag::V1, links: &links })?);
+        parts.push(save_links(out, &links)?);
+        self.seal(out, floor, parts, &tags, named)
+    }
+
+    /// Signs a head over this state, whose `parts` link its history from `floor` on and its `tags`.
+    pub(crate) fn seal(
+        &self,
+        out: Out<'_>,
+        floor: u64,
+        parts: Vec<Cid>,
+        tags: &Tags,
+        named: &NamedIndexes,
+    ) -> Result<Cid> {
+        let view = &self.view;
         let signer = self.repository.signer_for(&*out.io.load(&view.authority)?)?;
         out.save(&signer.sign(SignedHead {
             tag: SignedHeadTag::V1,
@@ -220,7 +251,7 @@ impl State {
             indexes: self.indexes.clone(),
             named: named.clone(),
             private: private::list_until(out, view.private, view.height())?,
-            tags: (!tags.states.is_empty()).then(|| out.save(&tags)).transpose()?,
+            tags: (!tags.states.is_empty()).then(|| out.save(tags)).transpose()?,
             floor,
             parts,
             author: signer.did.clone(),
@@ -263,24 +294,28 @@ pub(crate) fn verify_archived(
 }
 
 fn verify_tags(io: Io<'_>, root: &Cid, head: &Head, view: &View) -> Result<()> {
-    for (name, (version, tip)) in head.tags(io)?.states {
-        crate::head::check_name("tag", &name)?;
-        let tagged = view.at(io, &version.0, mentioned(tip))?;
-        let is_in_history = at_cid(io, view, &tagged.head())?
-            .is_some_and(|found| found.base.cid == tagged.base.cid);
-        if !is_in_history {
-            let may_be_spared =
-                tagged.height() <= view.height() && tagged.table.dataset == view.table.dataset;
-            require(
-                may_be_spared,
-                root,
-                "one of its tags names a state that is not the dataset's",
-            )?;
-            let subject = Subject { view: &tagged, indexes: &[], named: None, exported: None };
-            verify(io.blocks, subject, &Expected::default())?;
-        }
+    head.tags(io)?.states.into_iter().try_for_each(|(name, (version, tip))| {
+        verify_tag(io, root, view, &name, &view.at(io, &version.0, mentioned(tip))?)
+    })
+}
+
+/// Checks that the tag `name` of the signed head `root` over `view` may stand for `tagged`.
+pub(crate) fn verify_tag(
+    io: Io<'_>,
+    root: &Cid,
+    view: &View,
+    name: &str,
+    tagged: &View,
+) -> Result<()> {
+    crate::head::check_name("tag", name)?;
+    if at_cid(io, view, &tagged.head())?.is_some_and(|found| found.base.cid == tagged.base.cid) {
+        return Ok(());
     }
-    Ok(())
+    let may_be_spared =
+        tagged.height() <= view.height() && tagged.table.dataset == view.table.dataset;
+    require(may_be_spared, root, "one of its tags names a state that is not the dataset's")?;
+    let subject = Subject { view: tagged, indexes: &[], named: None, exported: None };
+    verify(io.blocks, subject, &Expected::default()).map(drop)
 }
 
 impl Repository {
@@ -309,8 +344,7 @@ impl Repository {
         let (mut head, tip, verified) = verify_archived(io, &signed_head, expected, &self.indexers)
             .map_err(|error| lacking(&signed_head, error))?;
         let out = Out::new(&stage, &decoded, cullet_store::Hash::of(&head.version)?);
-        head.published =
-            Some(out.save(&Published { tag: PublishedTag::V1, head: signed_head, prev: None })?);
+        head.published = Some(keeping(out, None, signed_head)?);
         let pending = head.view(out.io, tip)?.tip.map(|tip| (Mention(tip.cid), Time::now()));
         let root = Root(Mention(out.save(&head)?), pending);
         // Blocks that the archive lacks were found in the store, where nothing held them until now.

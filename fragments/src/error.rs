@@ -96,6 +96,9 @@ pub enum Error {
         /// Its `type`.
         tag: String,
     },
+    /// A remote cannot be reached, or has failed.
+    #[error("{0}")]
+    Remote(String),
     /// Writing to the caller's output failed.
     #[error("cannot write the output: {0}")]
     Output(io::Error),
@@ -131,9 +134,15 @@ impl Error {
             | Error::Invalid { .. }
             | Error::Untrusted(_) => ErrorKind::Damaged,
             Error::DamagedVault { .. } | Error::BadDisclosure(_) => ErrorKind::Damaged,
+            // One of ours, which has come through a source of blocks.
+            Error::Store(cullet_store::Error::References(cause)) => {
+                cause.downcast_ref().map_or(ErrorKind::Io, Error::kind)
+            }
             Error::Store(error) if error.is_damage() => ErrorKind::Damaged,
             Error::Input(error) if error.is_io() => ErrorKind::Io,
-            Error::Store(_) | Error::Output(_) | Error::Temporary(_) => ErrorKind::Io,
+            Error::Store(_) | Error::Output(_) | Error::Temporary(_) | Error::Remote(_) => {
+                ErrorKind::Io
+            }
             Error::Input(_)
             | Error::Record(_)
             | Error::Convert(_)

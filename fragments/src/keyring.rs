@@ -8,7 +8,9 @@ use std::sync::OnceLock;
 
 use crate::block::{Authority, Did, Signer};
 use crate::error::{Error, Result};
+use crate::io::Io;
 use crate::repository::{Repository, decode_secret, random};
+use crate::table::View;
 
 const KEY_FILE: &str = "signing-key";
 const ADOPTED: &str = ".adopted-";
@@ -142,10 +144,20 @@ impl Repository {
         Ok(did)
     }
 
-    /// False too if the key files cannot be read. It makes no key.
+    /// The keys of this store, or none if the key files cannot be read. It makes no key.
+    pub(crate) fn own_dids(&self) -> Vec<Did> {
+        let has_keys = self.store().path().join(KEY_FILE).exists();
+        has_keys.then(|| self.dids().ok()).flatten().unwrap_or_default()
+    }
+
     pub(crate) fn holds_key_of(&self, did: &Did) -> bool {
-        self.store().path().join(KEY_FILE).exists()
-            && self.dids().is_ok_and(|own| own.contains(did))
+        self.own_dids().contains(did)
+    }
+
+    /// Whether a key of this store may write to the dataset of `view`.
+    pub(crate) fn may_write(&self, io: Io<'_>, view: &View) -> Result<bool> {
+        let entry = io.load::<Authority>(&view.authority)?;
+        Ok(self.own_dids().iter().any(|did| entry.may_write(did)))
     }
 
     /// Every key that this store holds: those adopted, then its own from the oldest. The last is

@@ -38,6 +38,7 @@ pub mod limits;
 mod lineage;
 pub mod private;
 mod proof;
+pub mod remote;
 mod report;
 mod repository;
 pub mod rows;

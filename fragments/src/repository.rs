@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use cullet_store::{Cid, Options, Store};
+use cullet_store::{Blocks, Cid, Options, Store};
 use parking_lot::Mutex;
 
 use crate::block::Did;
@@ -34,6 +34,8 @@ pub struct Repository {
     pub(crate) compacts_on_write: bool,
     pub(crate) indexers: Indexers,
     pub(crate) budget: Option<Arc<Budget>>,
+    /// What blocks are read from in place of the store.
+    pub(crate) elsewhere: Option<Arc<dyn Blocks>>,
     pub(crate) progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
 }
 
@@ -64,6 +66,7 @@ impl From<Store> for Repository {
             compacts_on_write: true,
             indexers: Indexers::default(),
             budget: None,
+            elsewhere: None,
             progress: None,
         }
     }
@@ -161,7 +164,7 @@ impl Repository {
         let decoded = &self.shared.decoded;
         match &self.budget {
             Some(budget) => Io { blocks: &**budget, decoded },
-            None => Io { blocks: &self.store, decoded },
+            None => Io { blocks: self.elsewhere.as_deref().unwrap_or(&self.store), decoded },
         }
     }
 

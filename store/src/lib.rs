@@ -51,6 +51,7 @@ pub mod sim;
 mod stage;
 mod store;
 mod transaction;
+pub mod travel;
 mod upkeep;
 mod walk;
 

@@ -181,7 +181,7 @@ impl Batch {
     }
 
     /// The copy is read back, so that putting a block again heals a damaged one.
-    fn has_copy(&self, key: &Key, block: &[u8], places: &mut Vec<Place>) -> Result<bool> {
+    pub fn has_copy(&self, key: &Key, block: &[u8], places: &mut Vec<Place>) -> Result<bool> {
         let same = |source: &dyn Source, place| {
             Ok(record::holds(source, place, key, block)?.then_some(()))
         };
@@ -220,7 +220,7 @@ impl Batch {
         Ok(true)
     }
 
-    fn write(&self, records: &[(Header, &[u8])]) -> Result<()> {
+    pub fn write(&self, records: &[(Header, &[u8])]) -> Result<()> {
         let length: usize = records.iter().map(|(_, body)| HEADER + body.len()).sum();
         let mut contents = self.contents.lock();
         // Room is kept for the transaction's own blocks, which must not start a pack under the lock.

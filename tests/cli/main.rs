@@ -21,6 +21,7 @@ mod private;
 mod provenance;
 mod races;
 mod reading;
+mod remote;
 #[cfg(feature = "sql")]
 mod search;
 #[cfg(feature = "sql")]

@@ -18,6 +18,7 @@ mod kubo_client;
 mod minio;
 mod parquet;
 mod proofs;
+mod publishing;
 mod real;
 mod server;
 mod support;

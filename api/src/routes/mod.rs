@@ -7,6 +7,7 @@ mod ceramic;
 mod datasets;
 mod gateway;
 mod operation;
+mod published;
 mod rpc;
 mod sql;
 mod table;
@@ -25,6 +26,7 @@ pub(crate) fn router(app: &App) -> Router {
     rpc::add_to(&mut table);
     datasets::add_to(&mut table);
     ceramic::add_to(&mut table, app);
+    published::add_to(&mut table);
     sql::add_to(&mut table);
     operation::add_to(&mut table);
     web::add_to(&mut table);

@@ -11,6 +11,7 @@ from harness.rows import (
     events,
     huge,
     provenance,
+    publishing,
     queries,
     reads,
     scale,
@@ -41,6 +42,8 @@ ROWS: dict[str, Callable[[Bench], Iterator[Line]]] = {
     "upsert": changes.upsert_and_diff,
     "proofs": provenance.proofs,
     "history": provenance.long_history,
+    "remote": publishing.small,
+    "transfer": publishing.whole,
     "indexes": queries.indexes,
     "shapes": scale.shapes,
     "growth": scale.growth,
@@ -54,6 +57,9 @@ ONLY_BY_NAME = ["sweep", "huge"]
 TOOLS = {
     "python": ["P1", "P3", "P4", "P5", "P6", "P7", "P8", "P9", "P10", "P15", "P16", "shapes"],
     "kubo": ["P1", "P10", "P11", "P12", "P13", "P14"],
+    "nginx": ["remote", "transfer"],
+    "minio-server": ["transfer"],
+    "rclone": ["transfer"],
     "wrk": ["P4", "P13", "P14"],
     "strace": ["P3"],
 }

@@ -95,6 +95,13 @@ struct OffsetsNode {
     children: Vec<Cid>,
 }
 
+/// The body's node that `block` mirrors, if it is a node of an offset index.
+pub(crate) fn mirrored_node(cid: &Cid, block: &[u8]) -> Option<Cid> {
+    let is_cbor = cid.codec() == codec::DAG_CBOR;
+    let node = is_cbor.then(|| serde_ipld_dagcbor::from_slice::<OffsetsNode>(block).ok())??;
+    Some(node.body.0)
+}
+
 impl Summary for Extent {
     fn count(&self) -> u64 {
         self.records

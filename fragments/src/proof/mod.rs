@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+pub(crate) use self::read::check_signers;
 use crate::block::{Did, Digest, Mention, Time, digest, mentioned, tag};
 use crate::error::{Result, require};
 use crate::io::{Decoded, Io, encode, get_uncached};
@@ -93,9 +94,20 @@ fn row_digest(row: &[u8]) -> Digest {
     digest(&[row])
 }
 
-struct Recorder<'a> {
+/// Blocks, and a copy of each that has been read.
+pub(crate) struct Recorder<'a> {
     blocks: &'a dyn Blocks,
     read: Mutex<BTreeMap<Cid, Vec<u8>>>,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn over(blocks: &'a dyn Blocks) -> Self {
+        Recorder { blocks, read: Mutex::default() }
+    }
+
+    pub fn into_blocks(self) -> impl Iterator<Item = (Cid, Vec<u8>)> {
+        self.read.into_inner().into_iter()
+    }
 }
 
 impl Blocks for Recorder<'_> {
@@ -130,7 +142,7 @@ impl State {
             row: None,
         };
         // A cache would hide reads from the recorder.
-        let recorder = Recorder { blocks: self.io().blocks, read: Mutex::default() };
+        let recorder = Recorder::over(self.io().blocks);
         let io = Io { blocks: &recorder, decoded: &Decoded::default() };
         let opened = read::open(io, &claim)?;
         let proven = blame(&view.head(), read::answer(io, &opened, question, None, &[]))?;
@@ -140,7 +152,7 @@ impl State {
         let cid = view.table.shape.hash.cid(codec::DAG_CBOR, &root);
         let mut file = car::Writer::new(Vec::new(), &[cid])?;
         file.block(&cid, &root)?;
-        recorder.read.lock().iter().try_for_each(|(cid, block)| file.block(cid, block))?;
+        recorder.into_blocks().try_for_each(|(cid, block)| file.block(&cid, &block))?;
         Ok(Proof { proven, file: file.finish()? })
     }
 }

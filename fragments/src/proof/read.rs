@@ -24,22 +24,21 @@ fn is_untouched(view: &View, question: &Question) -> bool {
         && *position < view.table.tally.rows
 }
 
-pub(super) fn answer(
+/// Checks the authority chain, and that the version and the pending fragments, or else the last one
+/// alone, are signed by those who may write. Gives the chain and the signers.
+pub(crate) fn check_signers(
     io: Io<'_>,
     view: &View,
-    question: &Question,
-    trust: Option<&Did>,
-    known: &[Known],
-) -> Result<Proven> {
-    let (base, shape) = (&view.base, &view.table.shape);
+    is_last_enough: bool,
+) -> Result<(Chain, BTreeSet<Did>)> {
+    let base = &view.base;
     let mut signatures = Verifier::default();
     let chain = Chain::check(io, &view.authority, &mut signatures)?;
     signatures.check(&base.cid, &*base.version)?;
     chain.check_version(&base.cid, &base.version)?;
 
-    let is_untouched = is_untouched(view, question);
     let mut signers = BTreeSet::from([base.version.author.clone()]);
-    for link in view.pending_links(io).take(if is_untouched { 1 } else { usize::MAX }) {
+    for link in view.pending_links(io).take(if is_last_enough { 1 } else { usize::MAX }) {
         let Link { cid, fragment } = link?;
         signatures.check(&cid, &*fragment)?;
         chain.check_fragment(&cid, &fragment)?;
@@ -48,6 +47,19 @@ pub(super) fn answer(
         require(fits, &cid, "it was written against another dataset or state")?;
         signers.insert(fragment.author.clone());
     }
+    Ok((chain, signers))
+}
+
+pub(super) fn answer(
+    io: Io<'_>,
+    view: &View,
+    question: &Question,
+    trust: Option<&Did>,
+    known: &[Known],
+) -> Result<Proven> {
+    let (base, shape) = (&view.base, &view.table.shape);
+    let is_untouched = is_untouched(view, question);
+    let (chain, signers) = check_signers(io, view, is_untouched)?;
     // A proof holds no history to descend through.
     Known::settle(known, io, &View { floor: view.height(), ..view.clone() }, &chain)?;
     let (standing, _) = chain.standing(io, view, None, trust)?;

@@ -125,6 +125,7 @@ impl Repository {
                 }
                 drop_empty_groups(transaction)
             })?;
+            self.clear_hosted()?;
         }
         let collect = || self.collect(dry_run, now);
         match collect() {

@@ -143,8 +143,21 @@ pub(crate) fn verify(
     subject: Subject<'_>,
     expected: &Expected,
 ) -> Result<Verified> {
+    verify_through(Seen::over(blocks), subject, expected)
+}
+
+/// The same, where every block is known to be there and to match its hash.
+pub(crate) fn verify_whole(
+    blocks: &dyn Blocks,
+    subject: Subject<'_>,
+    expected: &Expected,
+) -> Result<Verified> {
+    verify_through(Seen::over(blocks).all_whole(), subject, expected)
+}
+
+fn verify_through(seen: Seen<'_>, subject: Subject<'_>, expected: &Expected) -> Result<Verified> {
     // Nothing that was decoded earlier is trusted to be on disk still.
-    let (seen, decoded) = (Seen::over(blocks), Decoded::default());
+    let decoded = Decoded::default();
     let io = Io { blocks: &seen, decoded: &decoded };
     let known = Known::load(io, subject.view, &expected.since)?;
     blame(&subject.view.head(), verify_since(io, &seen, subject, expected, &known))

@@ -16,11 +16,17 @@ pub(super) struct Seen<'a> {
     blocks: &'a dyn Blocks,
     whole: Mutex<HashSet<u128>>,
     unread: AtomicU64,
+    is_all_whole: bool,
 }
 
 impl<'a> Seen<'a> {
     pub fn over(blocks: &'a dyn Blocks) -> Self {
-        Seen { blocks, whole: Mutex::default(), unread: AtomicU64::new(0) }
+        Seen { blocks, whole: Mutex::default(), unread: AtomicU64::new(0), is_all_whole: false }
+    }
+
+    /// For blocks that the caller has just found whole, so that no DAG need be walked.
+    pub fn all_whole(self) -> Self {
+        Seen { is_all_whole: true, ..self }
     }
 
     /// Reads and hashes every block beneath `root` that has not been read yet.
@@ -39,6 +45,9 @@ impl<'a> Seen<'a> {
     }
 
     fn walk(&self, root: &Cid, reads_leaves: bool) -> Result<()> {
+        if self.is_all_whole {
+            return Ok(());
+        }
         let (mut stack, mut block) = (vec![*root], Vec::new());
         while let Some(cid) = stack.pop() {
             if !self.whole.lock().insert(short_key(&cid)) {

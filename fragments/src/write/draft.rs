@@ -157,6 +157,14 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
+    /// Goes on from another state of the dataset: `head`, with the chain that ends at `end`.
+    pub fn adopt(&mut self, head: Head, end: Option<Cid>) -> Result<()> {
+        self.since = self.since.filter(|_| head.version == self.head.version);
+        self.view = head.view(self.out.io, end)?;
+        (self.head, self.head_cid) = (Arc::new(head), None);
+        Ok(())
+    }
+
     /// Whatever a copy of an earlier state wrote would contradict its own authority chain.
     fn require_reached(&self, entry: &Authority) -> Result<()> {
         if !self.view.is_before(&entry.after) {

@@ -13,6 +13,7 @@ mod import;
 mod judge;
 mod manage;
 mod prune;
+mod rebase;
 mod requests;
 mod revert;
 mod snapshot;

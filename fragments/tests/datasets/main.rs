@@ -12,4 +12,5 @@ mod models;
 mod private;
 mod provenance;
 mod racing;
+mod remotes;
 mod support;

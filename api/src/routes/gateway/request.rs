@@ -136,7 +136,7 @@ impl Wanted {
 
 /// The first range that `Range` asks for, which is empty if it lies past the end. A header that
 /// cannot be understood, or whose `If-Range` is for other bytes, counts as none.
-pub(super) fn byte_range(headers: &HeaderMap, etag: &str, size: u64) -> Option<Range<u64>> {
+pub(crate) fn byte_range(headers: &HeaderMap, etag: &str, size: u64) -> Option<Range<u64>> {
     let ranges = headers.get(RANGE)?.to_str().ok()?.strip_prefix("bytes=")?;
     if headers.get(IF_RANGE).is_some_and(|condition| condition != etag) {
         return None;
