@@ -48,6 +48,7 @@ pub struct Pipeline {
     repository: Repository,
     chains: Arc<Chains>,
     pub(crate) limits: Limits,
+    replays_on_read: bool,
     clock: Arc<dyn Fn() -> i64 + Send + Sync>,
     pub(crate) shared: Arc<Shared>,
 }
@@ -57,7 +58,7 @@ impl Pipeline {
     pub fn new(repository: Repository) -> Self {
         let (chains, limits, shared) = Default::default();
         let clock = Arc::new(|| jiff::Timestamp::now().as_second());
-        Pipeline { repository, chains, limits, clock, shared }
+        Pipeline { repository, chains, limits, replays_on_read: true, clock, shared }
     }
 
     /// A handle that asks `chains` about time events.
@@ -73,6 +74,11 @@ impl Pipeline {
     /// A handle that judges capabilities by `clock`, in Unix seconds.
     pub fn with_clock(self, clock: impl Fn() -> i64 + Send + Sync + 'static) -> Self {
         Pipeline { clock: Arc::new(clock), ..self }
+    }
+
+    /// A handle whose reads refuse tables that came from elsewhere, instead of replaying them.
+    pub fn without_replay(self) -> Self {
+        Pipeline { replays_on_read: false, ..self }
     }
 
     /// The datasets of its store.
@@ -196,7 +202,12 @@ impl Pipeline {
             })?;
             match value {
                 Some(value) => return Ok(value),
-                None => self.write(|_| Ok(()))?,
+                None if self.replays_on_read => self.write(|_| Ok(()))?,
+                None => {
+                    let advice = "the Ceramic tables came from elsewhere and have no index yet; \
+                                  `cullet events rebuild` makes it";
+                    return Err(cullet_fragments::Error::Conflict(advice.to_owned()));
+                }
             }
         }
     }

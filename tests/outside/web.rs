@@ -26,6 +26,8 @@ fn fill(sandbox: &Sandbox) {
     sandbox.feed("upsert air - -m Recalibrated", rows("2026-01-01,002,11.80,22,new filter"));
     sandbox.feed("redact air -", rows("2026-01-01,001,7.94,13,"));
 
+    sandbox.cullet("events import").arg(format!("{PROJECT}/examples/ceramic-notes.ndjson")).ok();
+
     let table = |cell: &str| format!("id,{HOSTILE}\n{HOSTILE},{cell}\n");
     sandbox.create("hostile --key id", table("javascript:alert(3)"));
     sandbox.cullet("upsert hostile - -m").arg(HOSTILE).stdin(table(HOSTILE)).ok();

@@ -2,11 +2,15 @@
 
 use cullet_fragments::rows::Input;
 use cullet_fragments::{CreateOptions, WriteOptions};
+use cullet_pipeline::Pipeline;
+use cullet_pipeline::build::{Signer, list_model};
+use serde_json::json;
 
 use crate::support::{RIVERS, Reply, Site, TOKEN};
 
-const READS: [&str; 6] = [
+const READS: [&str; 7] = [
     "GET /",
+    "GET /ui/streams",
     "GET /ui/datasets/rivers",
     "GET /ui/datasets/rivers/rows",
     "GET /ui/datasets/rivers/row?row=1",
@@ -185,4 +189,35 @@ fn the_sql_box_shows_the_start_of_a_result_and_stops_the_query() {
     run("SELECT NULL AS a").is(200).says(">null<");
     run("SELECT * FROM absent").is(404).says("\nSELECT * FROM absent</textarea>");
     assert_eq!(times(&site.get("/ui/sql?query=SELECT+1"), "<td"), 0);
+}
+
+#[test]
+fn a_stream_shows_its_branches_and_a_page_never_replays_copied_tables() {
+    let site = Site::new();
+    site.get("/ui/streams").says("There are none");
+    let (pipeline, author) = (Pipeline::new(site.repository.clone()), Signer::ed25519([1; 32]));
+    let properties = json!({"text": {"type": "string"}});
+    let schema = json!({"type": "object", "properties": properties, "additionalProperties": false});
+    let model = author.model(&list_model("note", schema));
+    let note = author.init(model.stream, b"a", &json!({"text": "first"}));
+    let edit =
+        |value| author.data(&note, &json!([{"op": "replace", "path": "/text", "value": value}]));
+    for event in [&model, &note, &edit(json!("<b>one")), &edit(json!("<b>two")), &edit(json!(3))] {
+        pipeline.submit(event.car.clone()).unwrap();
+    }
+    let address = format!("/ui/streams?id={}", note.stream);
+    site.get("/ui/streams").says(&address).says("A model");
+    let page = site.get(&address).says("2 tips").says("&lt;b&gt;");
+    let counts =
+        [">canonical<", ">branch<", ">invalid<", ">tip<", "<b>"].map(|it| times(&page, it));
+    assert_eq!(counts, [2, 1, 1, 2, 0]);
+    site.stranger("GET /ui/streams?id=k2t6").call().is(400);
+
+    let copy = Site::new();
+    for name in site.repository.names().unwrap() {
+        let mut archive = Vec::new();
+        site.repository.state(&name).unwrap().export_car(true, &mut archive).unwrap();
+        copy.repository.restore(&name, &archive[..]).unwrap();
+    }
+    copy.stranger(format!("GET {address}")).call().is(409).says("events rebuild");
 }

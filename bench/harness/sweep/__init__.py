@@ -8,7 +8,7 @@ from harness import cullet
 from harness.bench import Bench
 from harness.cullet import LONG_HISTORY
 from harness.lines import Figure, Line, at_most
-from harness.sweep import commands, routes
+from harness.sweep import ceramic, commands, routes
 from harness.sweep.site import EXPORT, Site
 from harness.system import Failure, notice, remove
 
@@ -19,6 +19,7 @@ SCRIPTS = [
     commands.small,
     commands.remotes,
     routes.everything,
+    ceramic.everything,
     commands.library,
     commands.bulk_writes,
     commands.upkeep,

@@ -3,8 +3,8 @@
 import http.client
 import json
 import time
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 from harness.cullet import DATASET
@@ -56,17 +56,22 @@ class Client:
         return self.time(route, head + body + b"\r\n--cut--\r\n", form)
 
 
-def everything(site: Site) -> None:
+@contextmanager
+def serving(site: Site) -> Iterator[Client]:
     started = time.perf_counter()
     with site.store.serve() as (address, headers):
         site.small["`token`, and `serve` until it is ready"].append(time.perf_counter() - started)
         with closing(http.client.HTTPConnection(address)) as connection:
-            client = Client(site, connection, headers)
-            for row in site.rounds():
-                _datasets(client, row)
-                _pages(client, row)
-                _blocks(client)
-            _bulk(client)
+            yield Client(site, connection, headers)
+
+
+def everything(site: Site) -> None:
+    with serving(site) as client:
+        for row in site.rounds():
+            _datasets(client, row)
+            _pages(client, row)
+            _blocks(client)
+        _bulk(client)
 
 
 def _datasets(client: Client, row: int) -> None:

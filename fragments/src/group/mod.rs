@@ -173,7 +173,7 @@ impl Repository {
     ) -> Result<T> {
         let (mut opened, mut tries) = (self.open_group(group)?, 1);
         loop {
-            let scratch = Scratch::over(self.store());
+            let scratch = Scratch::over(self.io().blocks);
             let out = Out::new(&scratch, &self.shared.decoded, self.store().options().hash);
             match read(&mut Desk::new(self, group, out, &opened)?) {
                 Err(error @ Error::Store(cullet_store::Error::Missing { .. })) => {

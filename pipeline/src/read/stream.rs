@@ -9,7 +9,7 @@ use cullet_store::Cid;
 use crate::index::{Admitted, Index, key};
 use crate::tables::{Row, Table};
 use crate::tips::{self, Branch, Head};
-use crate::{Pipeline, Result, StreamId, StreamType};
+use crate::{Header, Pipeline, Result, StreamId, StreamType};
 
 /// A stream as of its canonical tip.
 #[derive(Clone, Debug, PartialEq)]
@@ -82,6 +82,19 @@ fn find(
 }
 
 impl Pipeline {
+    /// Up to `limit` admitted streams, newest first, after the `skip` newest.
+    pub fn newest_streams(&self, skip: u64, limit: u64) -> Result<Vec<(StreamId, Header)>> {
+        Ok(self.read(|desk, _| {
+            let end = desk.rows(Table::Streams.at()).saturating_sub(skip);
+            let mut reader = desk.reader(Table::Streams.at());
+            let named = |row| {
+                let stream = Table::Streams.read(&mut reader, row, |row| row.stream())?;
+                Ok((StreamId { kind: stream.header.stream_type(), cid: stream.cid }, stream.header))
+            };
+            (end.saturating_sub(limit)..end).rev().map(named).collect()
+        })?)
+    }
+
     /// The stream's canonical state. It has none if its init is unknown, waits or is invalid.
     pub fn stream(&self, id: &StreamId) -> Result<Option<StreamState>> {
         Ok(self.read(|desk, index| {

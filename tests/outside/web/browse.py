@@ -25,6 +25,7 @@ PAGES = {
     "diff": "/ui/datasets/air/diff?from=air@april",
     "verify": "/ui/datasets/air/verify",
     "sql": "/ui/sql",
+    "streams": "/ui/streams",
     "hostile": "/ui/datasets/hostile",
 }
 
@@ -81,6 +82,10 @@ def tour(page: Page) -> None:
     page.get_by_label("Query").fill("SELECT count(*) FROM air")
     press(page, "Run")
     expect(page.locator("tbody td")).to_have_text("395")
+
+    follow(page, "Streams")
+    page.locator(".entries a").first.click()
+    expect(page.locator(".tree li").last).to_contain_text("init")
 
 
 def by_keyboard(page: Page) -> None:

@@ -95,6 +95,7 @@ fn document(page: &Page, path: &str, is_signed_in: bool) -> Markup {
                     nav aria-label="Site" {
                         a href="/" aria-current=[here("/ui/datasets").or((path == "/").then_some("page"))] { "Datasets" }
                         a href="/ui/sql" aria-current=[here("/ui/sql")] { "SQL" }
+                        a href="/ui/streams" aria-current=[here("/ui/streams")] { "Streams" }
                     }
                     @if is_signed_in {
                         form method="post" action="/ui/sign-out" { button.quiet { "Sign out" } }

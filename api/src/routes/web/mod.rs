@@ -7,6 +7,7 @@ mod chart;
 mod diff;
 mod frame;
 mod grid;
+mod lanes;
 mod list;
 mod log;
 mod overview;
@@ -15,6 +16,7 @@ mod row;
 mod rows;
 mod sign_in;
 mod sql;
+mod streams;
 mod text;
 mod verify;
 
@@ -42,6 +44,7 @@ pub(super) fn add_to(table: &mut Table) {
     table.add_page(Access::Read, "/ui/datasets/{ref}/row", get(row::page));
     table.add_page(Access::Read, "/ui/datasets/{ref}/log", get(log::page));
     table.add_page(Access::Read, "/ui/datasets/{ref}/diff", get(diff::page));
+    table.add_page(Access::Read, "/ui/streams", get(streams::page));
     let verify = get(verify::page).post(verify::run);
     table.add_page(Access::Restricted, "/ui/datasets/{ref}/verify", verify);
     table.add_page(Access::Restricted, "/ui/sql", get(sql::page).post(sql::run));
