@@ -1,6 +1,7 @@
 //! What a dataset says about itself: its description, size, columns and identity.
 
 use axum::extract::State;
+use cullet_fragments::rows::RowFormat;
 use cullet_fragments::{Description, Error, Origin};
 use maud::{Markup, html};
 
@@ -52,12 +53,23 @@ fn about(shown: &Description) -> Markup {
 
 fn columns(place: &Place, shown: &Description) -> Result<Markup> {
     let schema = place.state.schema();
-    let names = match schema {
-        Some(schema) if shown.columns.is_empty() => schema.properties().map_err(Error::from)?,
+    let cbor = place.state.cbor_columns()?;
+    let names = match (schema, &cbor) {
+        (_, Some(columns)) => columns.iter().map(|(name, _)| name.to_owned()).collect(),
+        (Some(schema), _) if shown.columns.is_empty() => {
+            schema.properties().map_err(Error::from)?
+        }
         _ => shown.columns.clone(),
     };
     let listed = &names[..names.len().min(MAX_ITEMS)];
-    let declared = schema.map(|it| it.columns(listed)).transpose().map_err(Error::from)?;
+    let kinds: Vec<_> = match (schema, &cbor) {
+        (_, Some(columns)) => columns.iter().map(|(_, kind)| Some(kind.to_string())).collect(),
+        (Some(schema), _) => {
+            let declared = schema.columns(listed).map_err(Error::from)?;
+            declared.iter().map(|column| column.kind.map(|kind| kind.to_string())).collect()
+        }
+        (None, None) => Vec::new(),
+    };
     Ok(html! {
         section.card {
             h2 { "Schema" }
@@ -71,7 +83,7 @@ fn columns(place: &Place, shown: &Description) -> Result<Markup> {
                     li {
                         bdi { (line(name)) }
                         @if shown.key.contains(name) { span.badge { "key" } }
-                        @if let Some(kind) = declared.as_ref().and_then(|all| all[at].kind) { span.note { (kind) } }
+                        @if let Some(Some(kind)) = kinds.get(at) { span.note { (kind) } }
                     }
                 }
             }
@@ -100,7 +112,12 @@ fn origin(Origin { query, engine, inputs }: &Origin) -> Markup {
 
 fn identity(place: &Place, shown: &Description) -> Markup {
     let status = &shown.status;
-    let formats: &[_] = if place.has_rows() { &["csv", "ndjson", "parquet"] } else { &["bytes"] };
+    let formats: &[_] = match shown.format {
+        RowFormat::Csv => &["csv", "ndjson", "parquet"],
+        RowFormat::Ndjson => &["ndjson", "json"],
+        RowFormat::Cbor => &["cbor"],
+        RowFormat::Bytes => &["bytes"],
+    };
     html! {
         section.card {
             h2 { "This state" }
