@@ -11,7 +11,7 @@ EVENTS = PROJECT / "examples/ceramic-notes.ndjson"
 
 def everything(site: Site) -> None:
     site.time("`events import`, 7 events", "events import", EVENTS)
-    named = "SELECT stream_id(stream_type, stream_cid) FROM streams ORDER BY stream_type"
+    named = "SELECT stream_id(stream_type, stream_cid) AS id FROM streams ORDER BY stream_type"
     _, model, *_, stream = site.run("sql", named).split()
     for _ in site.rounds():
         site.time("`events status`", "events status")
