@@ -126,7 +126,7 @@ fn two_writers_share_a_bucket() {
     }
     let node = Sandbox::new();
     let on_bucket = |words: &str| {
-        let homes = ["CULLET_HOME", "CULLET_CACHE"].map(|name| (name, node.path(name)));
+        let homes = ["CULLET_NODE", "CULLET_CACHE"].map(|name| (name, node.path(name)));
         let mut run = with(node.cullet(words).args(["--store", &minio.url("store")]));
         run.command.envs(homes);
         run

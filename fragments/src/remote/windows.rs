@@ -55,7 +55,7 @@ impl Held {
                 let start = place.start.min(range.end);
                 return (start..start + more, more);
             }
-            if place.start < range.start && range.start < place.end + span / 2 {
+            if place.start < range.start && range.start <= place.end {
                 let more = more.max(CHAIN_SPAN);
                 return (range.start.saturating_sub(more)..range.start, more);
             }
