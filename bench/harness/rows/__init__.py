@@ -6,6 +6,7 @@ from harness.bench import Bench
 from harness.lines import Line
 from harness.rows import (
     appends,
+    bucket,
     bulk,
     changes,
     events,
@@ -44,6 +45,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Line]]] = {
     "history": provenance.long_history,
     "remote": publishing.small,
     "transfer": publishing.whole,
+    "bucket": bucket.bucket,
     "indexes": queries.indexes,
     "shapes": scale.shapes,
     "growth": scale.growth,
@@ -58,7 +60,7 @@ TOOLS = {
     "python": ["P1", "P3", "P4", "P5", "P6", "P7", "P8", "P9", "P10", "P15", "P16", "shapes"],
     "kubo": ["P1", "P10", "P11", "P12", "P13", "P14"],
     "nginx": ["remote", "transfer"],
-    "minio-server": ["transfer"],
+    "minio-server": ["transfer", "bucket"],
     "rclone": ["transfer"],
     "wrk": ["P4", "P13", "P14"],
     "strace": ["P3"],
