@@ -76,7 +76,9 @@ impl PhysicalOptimizerRule for KeepOrder {
             return Ok(plan);
         }
         let kept = plan.transform_up(|plan| {
-            if plan.is::<UnionExec>() {
+            // Nothing could come after a feed, even one under a limit that it may never reach.
+            let is_feed = |part: &Arc<dyn ExecutionPlan>| Ok(part.boundedness().is_unbounded());
+            if plan.is::<UnionExec>() && !plan.exists(is_feed)? {
                 return Ok(Transformed::yes(InOrderExec::over(plan)));
             }
             Ok(past_offset(&*plan).map_or(Transformed::no(plan), Transformed::yes))

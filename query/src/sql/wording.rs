@@ -22,7 +22,7 @@ const REPLACED: [(&str, &str); 13] = [
     (
         "Cannot execute pipeline breaking queries",
         "a feed never ends, so it cannot be summed up, sorted by another column than its own \
-         order, or joined to a feed; query the table without \"_feed\"",
+         order, or outer joined; query the table without \"_feed\"",
     ),
     ("Substring without for/from", "substr needs a start, as in substr(name, 2)"),
     (

@@ -99,6 +99,7 @@ fn a_feed_ends_at_its_limit_or_its_time_and_refuses_what_needs_an_end() {
     assert_eq!(store.rows(&format!("{orders} LIMIT 3")), "1 2 3");
     assert_eq!(store.rows(&format!("{orders} WHERE stream_cid = X'02' LIMIT 1")), "3");
     assert_eq!(store.rows(&format!("{orders} ORDER BY stream_state_order LIMIT 2")), "1 2");
+    assert_eq!(store.rows(&format!("{orders} UNION ALL {orders} LIMIT 6")).split(' ').count(), 6);
     assert!(matches!(store.run(orders, &Options::default(), Output::Csv), Err(SqlError::Time(_))));
     store.refuses("SELECT count(*) FROM stream_states_feed", "never ends");
     store.refuses(&format!("{orders} ORDER BY stream_cid"), "never ends");
