@@ -44,8 +44,9 @@ impl Shared {
         Arc::new(Shared {
             #[cfg(feature = "sql")]
             sql: cullet_query::sql::Engine::new(repository.clone(), config.limits.of_sql()),
-            events: cullet_pipeline::Pipeline::new(repository.clone())
-                .with_chains(Chains::new(config.chains.clone())),
+            events: cullet_pipeline::Pipeline::new(repository.clone()).with_chains(
+                Chains::new(config.chains.clone()).with_warnings(|why| tracing::warn!("{why}")),
+            ),
             repository,
             lanes: Lanes::new(&config.limits),
             pipeline: Pipeline::default(),

@@ -87,7 +87,10 @@ impl Events {
             Events::Discard => {
                 let dropped = pipeline()?.discard_waiting()?;
                 context.report(&json!({ "discarded": dropped }), |lines, _| {
-                    lines.line(format_args!("discarded {}", count(dropped, "event")))
+                    let advice =
+                        "; a feed gives them again only with `events import URL --restart`";
+                    let advice = if dropped > 0 { advice } else { "" };
+                    lines.line(format_args!("discarded {}{advice}", count(dropped, "event")))
                 })
             }
             Events::Rebuild => {
@@ -117,7 +120,7 @@ impl Import {
     }
 
     fn run(self, context: &Context) -> Result<()> {
-        let chains = Chains::new(self.chains.endpoints()?);
+        let chains = Chains::new(self.chains.endpoints()?).with_warnings(|why| notice(why));
         // A mistake in the arguments makes no store.
         let open = || context.open_or_init().map(|it| Pipeline::new(it).with_chains(chains));
         let imported = match self.feed()? {

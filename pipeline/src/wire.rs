@@ -34,6 +34,8 @@ impl WireEvent {
 
     /// The CAR in the JSON of one event.
     pub fn car_in(json: &[u8]) -> Result<Bytes, Refusal> {
+        // As from an editor, or where files were joined.
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
         let event: WireEvent = serde_json::from_slice(json)
             .map_err(|_| misspelt(r#"it is not JSON such as {"data": "mOqJl..."}"#.into()))?;
         event.car()

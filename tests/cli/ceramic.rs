@@ -1,7 +1,10 @@
 //! `events` and `stream`.
 
-use cullet_pipeline::WireEvent;
+use std::ops::ControlFlow;
+
+use cullet_fragments::Repository;
 use cullet_pipeline::build::{Built, MockChain, Signer, list_model};
+use cullet_pipeline::{Followed, Pipeline, RemoteFeed, Table, WireEvent};
 use serde_json::{Value, json};
 
 use crate::support::{Sandbox, assert_has, column, eventually};
@@ -87,6 +90,69 @@ fn a_bad_event_is_named_and_left_out_and_a_bad_argument_changes_nothing() {
     sandbox.refuses(sandbox.cullet("stream show nonsense")).says("not a StreamID");
     let absent = signer().init(events[0].stream, b"two", &json!({})).stream;
     sandbox.refuses(sandbox.cullet(format!("stream show {absent}"))).says("no stream");
+}
+
+#[test]
+fn files_are_taken_as_people_save_them() {
+    let (sandbox, events) = (Sandbox::new(), story(3));
+    let marked = |at: usize| format!("\u{feff}{}", lines([&events[at]]).replace('\n', "\r\n\r\n"));
+    std::fs::create_dir(sandbox.path("in")).unwrap();
+    sandbox.write("in/joined.ndjson", marked(0) + &marked(1));
+    let utf16: Vec<_> = marked(2).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    sandbox.write("in/wide.jsonl", utf16);
+    sandbox.write("in/indented.ndjson", format!("  {}", lines([&events[3]])));
+    sandbox.write("in/last.car", &events[4].car);
+    sandbox.write("in/._last.car", "\0\x05\x16\x07Mac OS X");
+    assert_has(&sandbox.report("events import in"), json!({"read": 5, "admitted": 5}));
+}
+
+#[test]
+fn a_bundle_of_events_does_not_pass_for_its_first() {
+    let (sandbox, events) = (Sandbox::new(), story(0));
+    let header = cullet_store::car::Writer::new(Vec::new(), &[events[0].cid, events[1].cid]);
+    let mut bundle = header.unwrap().finish().unwrap();
+    events.iter().for_each(|it| bundle.extend_from_slice(&it.car[1 + usize::from(it.car[0])..]));
+    sandbox.write("both.car", bundle);
+    sandbox.cullet("events import both.car").exits(1).says("second root");
+    assert_eq!(admitted(&sandbox), 0);
+}
+
+#[test]
+fn an_endpoint_that_cannot_be_used_is_named_once() {
+    let (sandbox, mut events) = (Sandbox::new(), story(1));
+    let [chain, other] = ["eip155:1337", "eip155:5"].map(|id| MockChain::start(id).unwrap());
+    let times = [1, 2].map(|at| chain.anchor(&[&events[at]], 100).remove(0));
+    events.extend(times);
+    let mistaken = other.argument().replace("eip155:5=", "1337=");
+    let ran = sandbox.cullet(format!("events import - --chain {mistaken}")).stdin(lines(&events));
+    assert_eq!(ran.ok().stderr.matches("it serves eip155:5").count(), 1);
+    let server = sandbox.cullet(format!("serve --listen 127.0.0.1:0 --chain {mistaken}")).daemon();
+    server.wait_for("it serves eip155:5");
+    sandbox.cullet("events discard").ok().prints("2 events").prints("--restart");
+}
+
+#[test]
+fn a_follower_notices_a_feed_that_is_emptied_without_an_outage() {
+    let (node, follower, events) = (Sandbox::new(), Sandbox::new(), story(2));
+    import(&node, &events);
+    let server = node.serve("");
+    let pipeline = Pipeline::new(Repository::open_or_init(&follower.store()).unwrap());
+    let (mut feed, mut is_emptied) = (RemoteFeed::new(&server.url, None).unwrap(), false);
+    let hear = |news| {
+        if matches!(news, Followed::CaughtUp) {
+            if std::mem::replace(&mut is_emptied, true) {
+                return ControlFlow::Break(());
+            }
+            for table in Table::ALL {
+                node.cullet(format!("remove {}", table.name())).ok();
+            }
+            let fresh = signer().init(events[0].stream, b"two", &json!({}));
+            import(&node, &[events[0].clone(), fresh]);
+        }
+        ControlFlow::Continue(())
+    };
+    pipeline.follow_feed(&mut feed, |refused| panic!("{refused:?}"), hear).unwrap();
+    assert_eq!(admitted(&follower), 5);
 }
 
 #[test]

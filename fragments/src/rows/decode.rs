@@ -40,7 +40,7 @@ pub(super) fn to_utf8(
     options: &ReadOptions,
     notes: &mut ReadNotes,
 ) -> Result<(), Fault> {
-    let mut encoding = match &options.encoding {
+    let encoding = match &options.encoding {
         None => UTF_8,
         Some(label) => Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
             Fault::other(format!(
@@ -49,6 +49,23 @@ pub(super) fn to_utf8(
             ))
         })?,
     };
+    Ok(transcode(source, encoding, notes)?)
+}
+
+/// A file that no flag describes, unpacked, and as UTF-8 if it starts with a byte-order mark.
+pub fn decoded<'a>(file: impl Read + Send + 'a) -> io::Result<impl Read + Send + 'a> {
+    let mut source = Source::new(Box::new(file), None);
+    decompress(&mut source)?;
+    transcode(&mut source, UTF_8, &mut ReadNotes::default())?;
+    Ok(source.take_rest())
+}
+
+/// A byte-order mark overrules `encoding`.
+fn transcode(
+    source: &mut Source<'_>,
+    mut encoding: &'static Encoding,
+    notes: &mut ReadNotes,
+) -> io::Result<()> {
     let marks = [(UTF_8, &b"\xef\xbb\xbf"[..]), (UTF_16LE, b"\xff\xfe"), (UTF_16BE, b"\xfe\xff")];
     for (marked, mark) in marks {
         if source.starts_with(mark)? {

@@ -156,12 +156,15 @@ impl<'a> Source<'a> {
         &mut self,
         wrap: impl FnOnce(Stream<'a>) -> io::Result<Stream<'a>>,
     ) -> io::Result<()> {
+        *self = Self::new(wrap(self.take_rest())?, None);
+        Ok(())
+    }
+
+    /// The unused bytes, and then the rest of the stream.
+    pub fn take_rest(&mut self) -> Stream<'a> {
         let unused = io::Cursor::new(self.bytes().to_vec());
         let rest = std::mem::replace(&mut self.stream, Box::new(io::empty()));
-        let stream: Stream<'a> =
-            if self.ended { Box::new(unused) } else { Box::new(unused.chain(rest)) };
-        *self = Self::new(wrap(stream)?, None);
-        Ok(())
+        if self.ended { Box::new(unused) } else { Box::new(unused.chain(rest)) }
     }
 
     /// Waits for more bytes or for the end, and takes at most `limit`.

@@ -31,7 +31,7 @@ mod xlsx;
 
 pub use cells::Cell;
 pub use csv::Names;
-pub use decode::document_text;
+pub use decode::{decoded, document_text};
 pub use error::{ConvertError, InputError, NotCanonical, listed};
 pub use format::{Format, RowFormat};
 pub use identity::{KeyReader, RowForm};

@@ -115,25 +115,35 @@ fn bytes(text: &str) -> Option<Vec<u8>> {
     hex::decode(text.strip_prefix("0x")?).ok()
 }
 
+type Warn = dyn Fn(&Unconfirmed) + Send + Sync;
+
 struct Node {
     endpoint: Endpoint,
     agent: Agent,
     /// Whether it has said that it serves the chain for which it was given.
     is_identified: AtomicBool,
-    /// Its last failure, and until when that stands for any answer.
+    /// Why it has failed since it last answered, and until when that stands for any answer.
     outage: Mutex<Option<(String, Instant)>>,
 }
 
 impl Node {
     /// After a failure the node is left alone for twice as long as failing took, so that a batch
     /// of events waits for one timeout and not for one each.
-    fn find(&self, hash: &[u8; 32]) -> Result<Option<Mined>, String> {
+    fn find(&self, hash: &[u8; 32], warn: &Warn) -> Result<Option<Mined>, Unconfirmed> {
         let start = Instant::now();
+        let unusable =
+            |cause| Unconfirmed::Unreachable { endpoint: self.endpoint.to_string(), cause };
         if let Some((cause, _)) = self.outage.lock().as_ref().filter(|(_, end)| start < *end) {
-            return Err(cause.clone());
+            return Err(unusable(cause.clone()));
         }
-        self.ask(hash).inspect_err(|cause| {
-            *self.outage.lock() = Some((cause.clone(), Instant::now() + 2 * start.elapsed()));
+        let answer = self.ask(hash).inspect(|_| *self.outage.lock() = None);
+        answer.map_err(|cause| {
+            let end = Instant::now() + 2 * start.elapsed();
+            let before = self.outage.lock().replace((cause.clone(), end));
+            if before.is_none_or(|(before, _)| before != cause) {
+                warn(&unusable(cause.clone()));
+            }
+            unusable(cause)
         })
     }
 
@@ -180,6 +190,7 @@ pub struct Chains {
     /// For each chain, in the order in which they are tried.
     nodes: HashMap<String, Vec<Node>>,
     mined: Cache<(String, [u8; 32]), Mined>,
+    warn: Box<Warn>,
 }
 
 impl Default for Chains {
@@ -200,7 +211,12 @@ impl Chains {
                 outage: Mutex::new(None),
             });
         }
-        Chains { nodes, mined: Cache::new(CACHED_TRANSACTIONS) }
+        Chains { nodes, mined: Cache::new(CACHED_TRANSACTIONS), warn: Box::new(|_| {}) }
+    }
+
+    /// Tells `warn` when an endpoint starts to fail, or fails for another cause than before.
+    pub fn with_warnings(self, warn: impl Fn(&Unconfirmed) + Send + Sync + 'static) -> Chains {
+        Chains { warn: Box::new(warn), ..self }
     }
 
     /// Whether there is no endpoint at all.
@@ -232,14 +248,12 @@ impl Chains {
         let Anchor { chain, transaction, .. } = anchor;
         let mut why = Unconfirmed::NoEndpoint { chain: chain.clone() };
         for node in self.nodes.get(chain).into_iter().flatten() {
-            why = match node.find(transaction) {
+            why = match node.find(transaction, &*self.warn) {
                 Ok(Some(mined)) => return Ok(mined),
                 Ok(None) => {
                     Unconfirmed::NotMined { chain: chain.clone(), transaction: *transaction }
                 }
-                Err(cause) => {
-                    Unconfirmed::Unreachable { endpoint: node.endpoint.to_string(), cause }
-                }
+                Err(why) => why,
             };
         }
         Err(why)

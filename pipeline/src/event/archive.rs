@@ -17,6 +17,7 @@ pub(crate) type Block = (Cid, Vec<u8>);
 /// An archive's blocks, each checked against its CID.
 pub(super) struct Archive {
     pub root: Cid,
+    later_roots: Vec<Cid>,
     blocks: Vec<Block>,
     /// One bit for each block that the event has been found to need.
     used: std::cell::Cell<u128>,
@@ -62,14 +63,14 @@ impl Archive {
         let root = reader.roots().first().copied();
         let root = root.ok_or_else(|| Fault::Encoding.because("the CAR names no root"))?;
         let root = require_event_cid(root, "the CAR's root")?;
-        let mut blocks = Vec::new();
+        let (later_roots, mut blocks) = (reader.roots()[1..].to_vec(), Vec::new());
         while let Some((cid, block)) = reader.next_block().map_err(unreadable)? {
             if blocks.len() == MAX_BLOCKS {
                 return Err(over(format!("{MAX_BLOCKS} blocks")));
             }
             blocks.push((cid, block.to_vec()));
         }
-        Ok(Archive { root, blocks, used: Default::default() })
+        Ok(Archive { root, later_roots, blocks, used: Default::default() })
     }
 
     /// The event's own block.
@@ -98,7 +99,15 @@ impl Archive {
     /// them would let anyone store anything beside someone else's event.
     pub fn into_used(mut self) -> Result<(Vec<Block>, Bytes), Refusal> {
         let mut is_used = (0..MAX_BLOCKS).map(|place| self.used.get() >> place & 1 == 1);
-        self.blocks.retain(|_| is_used.next() == Some(true));
+        let unused = self.blocks.extract_if(.., |_| is_used.next() != Some(true));
+        let mut others: Vec<_> = unused.map(|(cid, _)| cid).collect();
+        others.retain(|cid| self.blocks.iter().all(|(used, _)| used != cid));
+        // Or a bundle of events would pass for its first, and lose the others without a word.
+        if let Some(other) = others.iter().find(|cid| self.later_roots.contains(cid)) {
+            return Err(Fault::Encoding.because(format!(
+                "the CAR has a second root, {other}; give each event a CAR of its own"
+            )));
+        }
         let car = write(self.root, &self.blocks).map_err(unreadable)?;
         Ok((self.blocks, car))
     }

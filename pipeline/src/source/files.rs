@@ -5,6 +5,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::iter::{from_fn, once};
 use std::path::{Path, PathBuf};
 
+use cullet_fragments::rows::decoded;
+
 use super::Found;
 use crate::{Error, Imported, MAX_EVENT, MAX_WIRE_EVENT, Pipeline, Refused, Result, WireEvent};
 
@@ -71,9 +73,12 @@ fn gather(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
     entries.sort_unstable();
     for (path, is_folder) in entries {
         let extension = path.extension().unwrap_or_default();
+        // macOS leaves one of these beside each file that it copies.
+        let is_sidecar =
+            path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"._"));
         if is_folder {
             gather(&path, files)?;
-        } else if EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+        } else if !is_sidecar && EXTENSIONS.iter().any(|it| extension.eq_ignore_ascii_case(it)) {
             files.push(path);
         }
     }
@@ -85,10 +90,10 @@ fn events_in(path: &Path) -> io::Result<Events> {
         true => ("standard input".to_owned(), Box::new(io::stdin())),
         false => (path.display().to_string(), Box::new(File::open(path)?)),
     };
-    let mut file = BufReader::new(file);
+    let mut file = BufReader::new(decoded(file)?);
     let is_car = path.extension().is_some_and(|it| it.eq_ignore_ascii_case(EXTENSIONS[0]));
-    // A CAR starts with the length of its header, and one with a single root is shorter than these.
-    if !is_car && file.fill_buf()?.first().is_none_or(|first| b"{\n\r".contains(first)) {
+    // A CAR starts with the length of its header, which for a single root is none of these.
+    if !is_car && file.fill_buf()?.first().is_none_or(|first| b"{[ \t\n\r".contains(first)) {
         return Ok(lines(name, file));
     }
     let mut car = Vec::new();

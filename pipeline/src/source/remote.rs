@@ -111,7 +111,7 @@ impl RemoteFeed {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
                 Err(lasting("the node wants its token; set CULLET_REMOTE_TOKEN to it"))
             }
-            _ if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => {
+            _ if status.is_server_error() || matches!(status.as_u16(), 408 | 409 | 429) => {
                 Err(Trouble::Passing(said(&status)))
             }
             _ => Err(lasting(&format!("{status}, {}", quoted(&String::from_utf8_lossy(&body))))),
@@ -209,7 +209,7 @@ impl Pipeline {
         feed: &mut RemoteFeed,
         refused: impl FnMut(Refused) + Send,
     ) -> Result<Option<Imported>, Trouble> {
-        // It is looked up again after a failure, from which the node may come back emptied.
+        // It is looked up again after a failure or an empty page: the node may have been emptied.
         let place = feed.resume_at.take();
         let place = place.map_or_else(|| feed.start(self), Ok)?;
         if place.is_empty() {
@@ -218,7 +218,6 @@ impl Pipeline {
         }
         let WirePage { events, resume_token } = feed.page(&place)?;
         if events.is_empty() {
-            feed.resume_at = Some(place);
             return Ok(None);
         }
         let is_sound = resume_token != place && (1..=MAX_TOKEN_BYTES).contains(&resume_token.len());
