@@ -31,8 +31,11 @@ impl Replayed {
         let (made, stored) = (self.made[table.at()], self.stored[table.at()]);
         let advice = match stored.cmp(&made) {
             Ordering::Equal => return Ok(()),
-            Ordering::Less => "if it was copied before raw_events, `events rebuild` completes it",
-            Ordering::Greater => "if it was copied after raw_events, fetch that again",
+            Ordering::Less => {
+                "if it was copied before raw_events, pull it again; a \
+                 store that may write to it can also complete it with `events rebuild`"
+            }
+            Ordering::Greater => "if it was copied after raw_events, pull raw_events again",
         };
         Err(desk
             .fault(table.at(), &format!("has {stored} rows, and a replay gives {made}; {advice}")))

@@ -137,7 +137,8 @@ fn tables_that_were_copied_before_their_events_verify_and_can_be_completed() {
     copy.rows[Table::ConclusionEvents as usize..].iter_mut().for_each(|rows| rows.truncate(3));
     let node = copy.signed();
     assert_eq!(node.verify("event_states").unwrap().status.rows, 3);
-    assert!(node.pipeline.status().unwrap_err().to_string().contains("`events rebuild`"));
+    let advice = node.pipeline.status().unwrap_err().to_string();
+    assert!(advice.contains("pull it again") && advice.contains("`events rebuild`"), "{advice}");
     node.pipeline.rebuild().unwrap();
     for table in Table::ALL {
         assert_eq!(node.bytes(table), whole.rows[table as usize].concat());
