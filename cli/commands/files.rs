@@ -10,6 +10,7 @@ use std::sync::Arc;
 use cullet_fragments::Error;
 use cullet_fragments::rows::{Input, document_text};
 use cullet_query::readable;
+use cullet_store::objects::require_local;
 
 use crate::failure::{Failure, Result};
 use crate::print::data;
@@ -25,11 +26,16 @@ pub fn is_standard(path: &Path) -> bool {
     path == Path::new("-")
 }
 
+fn refuse_address(path: &Path) -> cullet_fragments::Result<()> {
+    if path.exists() { Ok(()) } else { Ok(require_local(path, "a file, or - to pipe one in")?) }
+}
+
 /// Rows to be read, with a progress bar.
 pub fn input(path: &Path) -> Result<Input<'static>> {
     if is_standard(path) {
         return Ok(readable(Input::reader("standard input", io::stdin())));
     }
+    refuse_address(path)?;
     let input = readable(Input::path(path).map_err(Error::from)?);
     let progress = Progress::new(input.size());
     Ok(input.with_progress(Arc::new(move |bytes| progress.reach(bytes))))
@@ -43,6 +49,7 @@ pub fn reader(path: &Path) -> Result<Box<dyn Read + Send>> {
     if is_standard(path) {
         return Ok(Box::new(io::stdin()));
     }
+    refuse_address(path)?;
     Ok(Box::new(File::open(path).map_err(|error| unreadable(path, &error))?))
 }
 

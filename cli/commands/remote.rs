@@ -97,9 +97,11 @@ impl Push {
             (context.open()?, PushOptions { history, rewrite: self.rewrite });
         let remote = with_bar(open(&self.remote, Some("CULLET_TOKEN"))?);
         let pushed = repository.push(&self.name, &remote, options)?;
+        let location = remote.location();
         drop(remote);
         pushed.notices.iter().for_each(notice);
         context.report(&pushed, |lines, pushed| {
+            lines.field("remote", &location)?;
             lines.field("signed head", pushed.signed_head)?;
             lines.status(&pushed.status)?;
             traffic_line(lines, &pushed.traffic)?;

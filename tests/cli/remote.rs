@@ -138,3 +138,45 @@ fn mistakes_are_named() {
     owner.refuses(owner.cullet("get d --row 40000 --from site")).says("no row 40000");
     assert_has(&owner.report("pull site d --name copy"), json!({"created": true, "rows": 40_000}));
 }
+
+#[test]
+fn an_address_is_never_taken_for_a_local_name() {
+    let owner = Sandbox::new();
+    owner.create("d", "a\n1\n");
+    owner.write("p.csv", "a\n2\n");
+    for words in [
+        "push d s3:/bucket/x",
+        "push d localhost:7450",
+        "push d me@localhost:/var/www",
+        "create e p.csv --store gs://bucket/x",
+        "init --store S3://bucket/x",
+        "private add d p.csv --label p --vault s3://bucket/vault",
+        "fsck --salvage gs://bucket/x",
+        "append d s3://bucket/p.csv",
+        "import s3://bucket/d.car",
+        #[cfg(feature = "parquet")]
+        "export d --format parquet -o s3a://bucket/x/",
+    ] {
+        owner.refuses(owner.cullet(words)).says("looks like an address");
+    }
+    for variable in ["CULLET_NODE", "CULLET_CACHE"] {
+        let run = owner.cullet("init --store s3://bucket/x").env(variable, "s3://bucket/y");
+        let run = run.env("AWS_ENDPOINT_URL", "http://127.0.0.1:9").env("AWS_ACCESS_KEY_ID", "");
+        owner.refuses(run.env("HOME", owner.root())).says("looks like an address").says(variable);
+    }
+    assert_eq!(fs::read_dir(owner.root()).unwrap().count(), 2);
+    owner.cullet("push d ./12:30").ok().prints("/12:30\n");
+}
+
+#[test]
+fn a_web_address_may_have_a_space_and_a_web_page_is_no_forgery() {
+    let owner = Sandbox::new();
+    owner.create("d", "a\n1\n");
+    // This host does not undo escapes.
+    owner.report("push d a%20b");
+    let url = host(owner.root().to_owned(), Habit::IgnoresRanges);
+    let read = || owner.cullet("export d --from").arg(format!("{url}/a b/"));
+    read().ok().prints("a\n1\n");
+    owner.write("a%20b/v1/published/d/head", "\n<!doctype html>");
+    read().exits(1).says("a web page");
+}

@@ -11,6 +11,7 @@ use clap::{ArgGroup, Args, Subcommand};
 use cullet_fragments::WriteOptions;
 use cullet_fragments::private::{Erase, Holding, Swept, Vault};
 use cullet_fragments::rows::Format;
+use cullet_store::objects::require_local;
 
 use self::wording::{commitment_lines, describe, listed_lines, report_added, report_erased};
 pub use self::wording::{disclosed_lines, notice_strays};
@@ -29,6 +30,7 @@ pub struct VaultFlag {
 
 impl VaultFlag {
     pub fn open(self, context: &Context) -> Result<Vault> {
+        self.vault.iter().try_for_each(|it| require_local(it, "a folder as the vault"))?;
         Ok(context.open()?.vault(self.vault))
     }
 }

@@ -13,6 +13,8 @@ use crate::private::last_fragment;
 use crate::table::{View, chain_back};
 use crate::verify::{Chain, Known};
 
+const COMPACTION: &str = "compaction";
+
 /// The blocks that stand for all that a state has come through.
 pub(super) fn landmarks(io: Io<'_>, view: &View) -> Result<Vec<Cid>> {
     let private = last_fragment(io, view.private)?.map(|(_, last)| last.0);
@@ -114,7 +116,7 @@ impl Parting {
             let (is_edit, is_own) =
                 (version.kind != VersionKind::Compaction, own.contains(&version.author));
             let what =
-                if is_edit { format!("{} version", version.kind) } else { "compaction".into() };
+                if is_edit { format!("{} version", version.kind) } else { COMPACTION.into() };
             sides[side].count(what, is_edit, is_own);
             steps[side] = parent;
         }
@@ -137,8 +139,22 @@ impl Parting {
         })
     }
 
-    pub fn is_only_appends(&self) -> bool {
-        self.version.is_some() && !self.here.has_edits && !self.there.has_edits
+    /// Whether both sides have only appended, and `there` has come through all else that `here` has.
+    pub fn can_rebase(&self, io: Io<'_>, here: &View, there: &View) -> Result<bool> {
+        match self.version.zip(self.fragment) {
+            Some((version, (_, end))) if !self.here.has_edits && !self.there.has_edits => {
+                Ok(breach(io, there, &here.at(io, &version, end)?)?.is_none())
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// Whether each side is seen to have writes that the other lacks.
+    pub fn is_fork(&self) -> bool {
+        let has_written = |side: &Side| side.counts.keys().any(|what| what != COMPACTION);
+        self.version.and(self.fragment).is_some()
+            && has_written(&self.here)
+            && has_written(&self.there)
     }
 
     /// What differs, for a refusal.

@@ -26,6 +26,8 @@ mod work;
 use std::path::Path;
 use std::sync::Arc;
 
+use cullet_store::objects::require_local;
+
 pub use host::{Folder, Host, Listed, change_tag};
 pub use hosting::Hosted;
 pub use layout::{HEAD, MAX_HEAD_BYTES, MAX_REMOTE_BLOCKS};
@@ -53,7 +55,10 @@ impl Remote {
             None if location.is_empty() => {
                 return Err(Error::Refused("the remote's name is empty".to_owned()));
             }
-            None => Arc::new(Folder::new(Path::new(location))),
+            None => {
+                require_local(Path::new(location), "a folder, s3://, http:// or https://")?;
+                Arc::new(Folder::new(Path::new(location)))
+            }
             Some(("http" | "https", _)) => Arc::new(host::Web::new(location, token)?),
             Some(("s3", _)) => Arc::new(cullet_store::objects::Bucket::connect(location)?),
             Some((scheme, _)) => {
@@ -67,6 +72,11 @@ impl Remote {
     /// The remote whose files `host` keeps.
     pub fn on(host: Arc<dyn Host>) -> Remote {
         Remote { host, progress: None }
+    }
+
+    /// Where it is, in full and with no secret.
+    pub fn location(&self) -> String {
+        self.host.location()
     }
 
     /// A handle whose transfers call `report` with the number of bytes moved so far.

@@ -37,8 +37,12 @@ pub(super) struct Plan<'a> {
     /// Whether the remote's files stay, so that only what they lack is sent.
     extends: bool,
     earlier: Option<Earlier>,
-    /// The remote's tags that this store may never have seen, and so cannot mean to remove.
+    /// The remote's tags, which stay but for this store's changes.
     carried: Tags,
+    /// This store's tags at its last transfer. What it has not changed since, others may have.
+    settled: Tags,
+    /// This store's tags as the push has read them.
+    pub own_tags: Option<Tags>,
     pub named: NamedIndexes,
     /// Whether this store holds all that the signed head will link.
     pub is_whole_here: bool,
@@ -59,6 +63,8 @@ impl<'a> Plan<'a> {
             extends: false,
             earlier: None,
             carried: Tags::default(),
+            settled: Tags::default(),
+            own_tags: None,
             named,
             is_whole_here: true,
             notices,
@@ -70,7 +76,13 @@ impl<'a> Plan<'a> {
     }
 
     /// Goes on from `offer`. With no `parting`, everything is sent again.
-    pub fn follow(&mut self, io: Io<'_>, offer: &Offer, parting: Option<Parting>) -> Result<()> {
+    pub fn follow(
+        &mut self,
+        io: Io<'_>,
+        offer: &Offer,
+        parting: Option<Parting>,
+        settled: Option<Tags>,
+    ) -> Result<()> {
         let (state, theirs) = (self.state, offer.signed.floor);
         let pruned = io.load::<Authority>(&state.view.authority)?.floor;
         let usual = theirs.max(pruned).min(state.view.height());
@@ -87,8 +99,8 @@ impl<'a> Plan<'a> {
             let is_known =
                 self.is_whole_here || state.repository.holds_key_of(&offer.signed.author);
             let (parts, tags) = (offer.signed.parts.clone(), offer.tags(io)?);
-            if !is_known || state.view.floor > self.floor {
-                self.carried = tags.clone();
+            if settled.is_some() || !is_known || state.view.floor > self.floor {
+                (self.carried, self.settled) = (tags.clone(), settled.unwrap_or_default());
             }
             self.earlier = Some(Earlier { parting, parts, tags });
         } else if state.view.oldest_height() > self.floor {
@@ -103,7 +115,7 @@ impl<'a> Plan<'a> {
     }
 
     /// The tags to publish, and the states below the floor that those which are new to it name.
-    fn tags(&self, io: Io<'_>) -> Result<(Tags, Vec<View>)> {
+    fn tags(&mut self, io: Io<'_>) -> Result<(Tags, Vec<View>)> {
         let (State { repository, view, .. }, mut spared) = (self.state, Vec::new());
         if !self.is_writer {
             return Ok((Tags::default(), spared));
@@ -111,13 +123,25 @@ impl<'a> Plan<'a> {
         let mut tags = self.carried.clone();
         let is_pruned = self.floor == io.load::<Authority>(&view.authority)?.floor;
         let own = repository.entry(self.state.name().unwrap_or_default())?.head.tags(io)?;
+        let settled = &self.settled.states;
+        tags.states.retain(|name, _| own.states.contains_key(name) || !settled.contains_key(name));
+        self.own_tags = Some(own.clone());
         for (name, state) in own.states {
+            if settled.get(&name) == Some(&state) && tags.states.contains_key(&name) {
+                continue;
+            }
             let published = self.earlier.as_ref().and_then(|it| it.tags.states.get(&name));
             if published != Some(&state) {
                 let tagged = view.at(io, &state.0.0, mentioned(state.1))?;
                 if tagged.height() < self.floor && is_pruned {
                     spared.push(tagged);
                 } else if tagged.height() < self.floor || !holds(io, view, &tagged)? {
+                    let notice = format!(
+                        "the tag {name:?} is left out: its state is not in the pushed history"
+                    );
+                    if !self.notices.contains(&notice) {
+                        self.notices.push(notice);
+                    }
                     continue;
                 }
             }
@@ -127,22 +151,24 @@ impl<'a> Plan<'a> {
     }
 
     /// Whether `offer` is all that a push would leave there.
-    pub fn is_met_by(&self, io: Io<'_>, offer: &Offer) -> Result<bool> {
-        let Some(earlier) = &self.earlier else { return Ok(false) };
+    pub fn is_met_by(&mut self, io: Io<'_>, offer: &Offer) -> Result<bool> {
+        let Some(theirs) = self.earlier.as_ref().map(|it| it.tags.clone()) else {
+            return Ok(false);
+        };
         // What a writer has published, a mirror has nothing to add to.
         let is_as_good = match (self.is_writer, offer.is_by_a_writer) {
             (false, true) => true,
             (true, false) => false,
-            _ => self.named == offer.head.named && self.tags(io)?.0.states == earlier.tags.states,
+            _ => self.named == offer.head.named && self.tags(io)?.0.states == theirs.states,
         };
         Ok(is_as_good && is_same(&self.state.view, &offer.view))
     }
 
     /// The signed head, and the roots of what it adds, oldest first and itself last.
-    pub fn sign(&self, out: Out<'_>) -> Result<(Cid, Vec<Cid>)> {
+    pub fn sign(&mut self, out: Out<'_>) -> Result<(Cid, Vec<Cid>)> {
+        let (tags, spared) = self.tags(out.io)?;
         let (io, view, earlier) = (out.io, &self.state.view, self.earlier.as_ref());
         let mut roots = roots_after(io, view, self.floor, earlier.map(|it| &it.parting))?;
-        let (tags, spared) = self.tags(io)?;
         for tagged in spared {
             roots.extend(roots_after(io, &tagged, tagged.height(), None)?);
         }

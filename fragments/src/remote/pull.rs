@@ -129,6 +129,7 @@ impl Pull<'_> {
                 return Ok(Course::Forward(Some(parting)));
             }
             None => "it is an earlier state, so this is a rollback".to_owned(),
+            Some(_) if parting.is_fork() => "it has other writes, so this is a fork".to_owned(),
             Some(reason) => reason,
         };
         let seen = self.work.seen(&here.table.dataset);
@@ -161,15 +162,10 @@ impl Pull<'_> {
         } else if breach(io, here, there)?.is_none() {
             return Ok(Course::Ahead(format!("{differences}; `cullet push` publishes that")));
         }
-        // With its rows set aside, this store's state must be one that the remote has come through.
-        let shared = parting.version.zip(parting.fragment).filter(|_| parting.is_only_appends());
-        let shared = shared.map(|(version, (_, end))| here.at(io, &version, end)).transpose()?;
-        let step = match shared {
-            Some(shared) if breach(io, there, &shared)?.is_none() => match self.options.rebase {
-                true => return Ok(Course::Rebase(parting)),
-                false => "`cullet pull --rebase` writes this store's rows again after the remote's",
-            },
-            _ => {
+        let step = match parting.can_rebase(io, here, there)? {
+            true if self.options.rebase => return Ok(Course::Rebase(parting)),
+            true => "`cullet pull --rebase` writes this store's rows again after the remote's",
+            false => {
                 "only appends can be rebased, so `cullet rename` this dataset, pull again, and \
                  make its changes anew"
             }
@@ -227,11 +223,16 @@ impl Pull<'_> {
         };
         let mut notices = Vec::from_iter(offer.notice());
         let (signed_head, there) = (offer.cid, offer.view.clone());
+        let is_ahead = matches!(course, Course::Ahead(_));
         let take = Take { pull: self, io, spool: &spool, local: local.as_ref() };
         let Some((entry, rebased)) = take.run(offer, course, &mut notices)? else {
             return Ok(None);
         };
-        work.finish(signed_head, &there, &manifest.runs);
+        let tags = match is_ahead {
+            true => work.seen(&standing.dataset).and_then(|seen| seen.tags_for(manifest)),
+            false => entry.head.tags(io).ok(),
+        };
+        work.finish(manifest, &there, tags);
         let (created, status) = (local.is_none(), Status::from(&entry.view));
         let committed = local.is_none_or(|local| local.root != entry.root);
         let traffic = site.traffic();

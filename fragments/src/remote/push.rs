@@ -7,7 +7,7 @@ use cullet_store::{Cid, Stage};
 use serde::Serialize;
 
 use super::compare::{Parting, breach, is_past_a_gap, is_same};
-use super::layout::{MAX_HEAD_BYTES, MAX_REMOTE_BLOCKS, Manifest};
+use super::layout::{File, MAX_HEAD_BYTES, MAX_REMOTE_BLOCKS, Manifest};
 use super::offer::Offer;
 use super::plan::{Plan, opening_blocks};
 use super::send::Sender;
@@ -89,7 +89,7 @@ impl Push<'_> {
             if (is_own || is_seen) && is_past_a_gap(io, here, there)? {
                 return Ok(Some(parting));
             }
-            let pull = if parting.is_only_appends() { "pull --rebase" } else { "pull" };
+            let pull = if parting.can_rebase(io, here, there)? { "pull --rebase" } else { "pull" };
             return Err(Error::Conflict(format!(
                 "{site} has changes that this store lacks, and a push would lose them: {}; \
                  run `cullet {pull}` first",
@@ -133,9 +133,15 @@ impl Push<'_> {
                 }
                 (parting, offer) => {
                     let parting = parting.filter(|_| lost.is_none() && !options.rewrite);
-                    plan.follow(io, &offer, parting)?;
+                    let seen = self.work.seen(&state.view.table.dataset);
+                    plan.follow(
+                        io,
+                        &offer,
+                        parting,
+                        seen.and_then(|it| it.tags_for(&afar.manifest)),
+                    )?;
                     if plan.is_met_by(io, &offer)? {
-                        self.work.finish(offer.cid, &offer.view, &afar.manifest.runs);
+                        self.work.finish(&afar.manifest, &offer.view, plan.own_tags.take());
                         return Ok(Some(self.report(offer.cid, false, plan.notices)));
                     }
                 }
@@ -143,7 +149,10 @@ impl Push<'_> {
         }
         let (signed_head, roots) = plan.sign(out)?;
         let extended = manifest.filter(|_| plan.extends());
-        let generation = manifest.map_or(0, |it| it.generation).saturating_add(1);
+        // With no head to go by, a rewrite must pass the old files' generation to clear them.
+        let listed = listing.iter().filter_map(|file| File::generation_in(&file.name));
+        let latest = listed.max().filter(|_| options.rewrite).unwrap_or(0);
+        let generation = manifest.map_or(latest, |it| it.generation).saturating_add(1);
         // A file that is there under the right name and length may be the damaged one.
         let reused = if options.rewrite { &[] } else { &listing[..] };
         let new = self.send(&stage, &roots, signed_head, generation, extended, reused)?;
@@ -151,7 +160,7 @@ impl Push<'_> {
             return Ok(None);
         }
         site.clear(&listing, &new, manifest.filter(|_| plan.extends()));
-        self.work.finish(signed_head, &state.view, &new.runs);
+        self.work.finish(&new, &state.view, plan.own_tags.take());
         let kept = plan.is_whole_here.then(|| state.keep_head(&stage, signed_head, &plan.named));
         plan.notices.extend(kept.and_then(Result::err).map(|error| {
             format!("the push is whole, but this store could not keep its signed head: {error}")

@@ -9,9 +9,10 @@ use cullet_store::{Cid, Store};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use super::layout::{File, Run, short_hash};
+use super::layout::{File, Manifest, Run, short_hash};
 use super::site::Site;
 use crate::error::{Error, Result};
+use crate::head::Tags;
 use crate::io::encode;
 use crate::table::View;
 
@@ -26,6 +27,9 @@ pub(super) struct Seen {
     dataset: Cid,
     pub head: Cid,
     reach: (u64, u64),
+    generation: u64,
+    /// The store's own tags when they were last reconciled with the remote's.
+    tags: Option<Tags>,
 }
 
 fn reach(view: &View) -> (u64, u64) {
@@ -33,6 +37,11 @@ fn reach(view: &View) -> (u64, u64) {
 }
 
 impl Seen {
+    /// What to compare the store's tags with to find its changes, unless the remote has gone back.
+    pub fn tags_for(self, manifest: &Manifest) -> Option<Tags> {
+        self.tags.filter(|_| self.generation <= manifest.generation)
+    }
+
     pub fn is_past(&self, view: &View) -> bool {
         self.reach > reach(view)
     }
@@ -97,12 +106,13 @@ impl Work {
         serde_ipld_dagcbor::from_slice(&bytes).ok().filter(|seen: &Seen| seen.dataset == *dataset)
     }
 
-    /// Notes that a transfer has ended with the remote at `view`, under the signed head `head`.
-    pub fn finish(&self, head: Cid, view: &View, runs: &[Run]) {
-        if let Ok(seen) = encode(&Seen { dataset: view.table.dataset, head, reach: reach(view) }) {
+    /// Notes that a transfer has ended with the remote at `view`, and the store with `tags`.
+    pub fn finish(&self, manifest: &Manifest, view: &View, tags: Option<Tags>) {
+        let (dataset, head, generation) = (view.table.dataset, manifest.head, manifest.generation);
+        if let Ok(seen) = encode(&Seen { dataset, head, reach: reach(view), generation, tags }) {
             let _ = fs::write(self.folder.join(SEEN), seen);
         }
-        self.keep_only(runs);
+        self.keep_only(&manifest.runs);
     }
 
     /// Removes all that came from the remote, but for the copies of `runs`.

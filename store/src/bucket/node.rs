@@ -45,7 +45,9 @@ impl Node {
 
     /// The node that the environment describes, if `path` is like `s3://bucket/prefix`.
     pub(crate) fn at(path: &Path) -> Result<Option<Node>> {
-        let Some(url) = path.to_str().filter(|text| objects::is_url(text)) else { return Ok(None) };
+        let Some(url) = path.to_str().filter(|text| objects::is_url(text)) else {
+            return objects::require_local(path, "a folder or s3://BUCKET/PREFIX").map(|()| None);
+        };
         let refuse =
             |reason: &str| Error::UnusableBucket { url: url.into(), reason: reason.into() };
         let given = |name| var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -58,6 +60,8 @@ impl Node {
         let (Home::At(folder) | Home::Below(folder)) = &home;
         let cache = given("CULLET_CACHE").or_else(|| standard("XDG_CACHE_HOME", ".cache"));
         let cache = cache.unwrap_or_else(|| folder.join("cache"));
+        objects::require_local(folder, "a folder in CULLET_NODE")?;
+        objects::require_local(&cache, "a folder in CULLET_CACHE")?;
         let mut node = Node::new(Bucket::connect(url)?, folder, &cache);
         if let Some(text) = given("CULLET_CACHE_BYTES") {
             node.cache_bytes = (text.to_str().and_then(|text| text.parse().ok()))

@@ -11,6 +11,7 @@ mod s3;
 
 use std::io;
 use std::ops::Range;
+use std::path::Path;
 use std::time::SystemTime;
 
 use bytes::Bytes;
@@ -19,11 +20,26 @@ pub use bucket::{Bucket, Counts};
 #[cfg(feature = "simulation")]
 pub use memory::{Call, Fault, Memory};
 
+use crate::{Error, Result};
+
 const SCHEME: &str = "s3://";
 
 /// Whether `text` names a place on a bucket rather than a path.
 pub fn is_url(text: &str) -> bool {
     text.starts_with(SCHEME)
+}
+
+/// Refuses a path such as `gs://bucket`, `s3:/bucket` or `host:7450`. Taken for a local one, it
+/// would leave on this machine what its user believes to be elsewhere. `wanted` says what would do.
+pub fn require_local(path: &Path, wanted: &str) -> Result<()> {
+    let text = path.to_string_lossy();
+    if !text.split('/').next().is_some_and(|first| first.contains(':')) {
+        return Ok(());
+    }
+    let reason = format!(
+        "it looks like an address; give {wanted}, or put ./ before a local name that has a colon"
+    );
+    Err(Error::UnusableBucket { url: text.into(), reason })
 }
 
 /// Stands for one version of an object.

@@ -15,7 +15,7 @@ use crate::disk::{Disk, LocalDisk};
 use crate::hash::Key;
 use crate::index::{Files, checkpointed, furthest_checkpoint};
 use crate::log::{Change, Position, first_position, rescue};
-use crate::objects::is_url;
+use crate::objects::{is_url, require_local};
 use crate::place::FileId;
 use crate::record::{HEADER, Header};
 use crate::{Blocks, Error, Result, Stage, Store, pack, upkeep};
@@ -76,6 +76,7 @@ impl Store {
                           bucket's versions or a backup";
             return Err(Error::UnusableBucket { url: url.into(), reason: reason.into() });
         }
+        require_local(to, "a folder")?;
         Store::salvage_on(Arc::new(LocalDisk), from, to)
     }
 

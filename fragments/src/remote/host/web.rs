@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use cullet_store::net;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 use ureq::http::{Method, Request, Response, StatusCode, Uri, header};
 use ureq::{Agent, Body};
 
@@ -22,6 +22,8 @@ const FIRST_WAIT: Duration = Duration::from_millis(100);
 const VERIFICATION: Duration = Duration::from_secs(3600);
 const MAX_PROBLEM_BYTES: u64 = 4 << 10;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+/// In an address as a person types it, which may have escapes already.
+const TYPED: &AsciiSet = &CONTROLS.add(b' ');
 
 pub(in crate::remote) struct Web {
     agent: Agent,
@@ -61,7 +63,7 @@ fn range_start(response: &Response<Body>) -> Option<u64> {
 
 impl Web {
     pub fn new(url: &str, token: Option<&str>) -> Result<Web> {
-        let base = url.trim_end_matches('/').to_owned();
+        let base = utf8_percent_encode(url.trim_end_matches('/'), TYPED).to_string();
         let uri = base.parse::<Uri>().ok().filter(|_| !base.contains(['?', '#']));
         let authority = uri.as_ref().and_then(Uri::authority).ok_or_else(|| {
             Error::Refused("write a web remote as https://host/path, with no ? or #".to_owned())
@@ -186,6 +188,11 @@ impl Host for Web {
     fn read(&self, path: &str, range: Range<u64>) -> Result<Option<Bytes>> {
         let mut bytes = Vec::new();
         let is_there = self.patiently("read", path, || self.read_on(path, &range, &mut bytes))?;
+        // Many hosts answer any path with their front page or a login form. No head starts so.
+        if path.ends_with(HEAD) && bytes.trim_ascii_start().starts_with(b"<") {
+            let cause = "it answers with a web page; check the address and the dataset's name";
+            return Err(self.failure("read", path, cause));
+        }
         Ok(is_there.then(|| bytes.into()))
     }
 

@@ -52,6 +52,7 @@ fn a_push_does_not_call_a_remote_with_a_lost_file_up_to_date() {
     assert_refused(site.try_push(&store), &["--rewrite"]);
     store.push("d", &site.remote(), PushOptions { history: None, rewrite: true }).unwrap();
     assert_same(&site.copy(), &store);
+    assert_eq!(site.files().len(), Site::of(&store).files().len(), "old files are left");
 }
 
 #[test]
@@ -92,6 +93,9 @@ fn a_fork_another_owner_and_another_name_are_refused() {
     assert_pull_refused(&forked, &copy, DAMAGED, &["fork", "1 append"]);
     let rebase = PullOptions { rebase: true, ..PullOptions::default() };
     assert_refused(forked.pull_with(&copy, rebase), &["fork"]);
+    append(&store, 20..21);
+    site.push(&store);
+    assert_pull_refused(&forked, &site.copy(), DAMAGED, &["fork", "2 appends"]);
 
     let stranger = TestStore::with(&rows(0..10), &[]);
     let other = Site::of(&stranger);

@@ -102,6 +102,61 @@ fn a_push_keeps_tags_that_it_has_not_seen_and_a_pull_keeps_unpushed_commitments(
 }
 
 #[test]
+fn pushes_change_only_the_tags_that_their_store_has_changed() {
+    let (owner, writer, site) = pair(PullOptions::default());
+    for tag in ["moved", "dropped"] {
+        owner.tag("d@1", tag, false).unwrap();
+    }
+    site.push(&owner);
+    site.pull(&writer);
+    owner.tag("d", "moved", true).unwrap();
+    owner.tag("d", "new", false).unwrap();
+    site.push(&owner);
+    writer.untag("d", "dropped").unwrap();
+    for id in 11..14 {
+        append(&writer, id..id + 1);
+        site.pull(&writer);
+        site.push(&writer);
+        for reference in ["d@moved", "d@new"] {
+            assert_eq!(site.text(reference).unwrap(), rows(0..11));
+        }
+        assert_refused(site.text("d@dropped"), &["no tag"]);
+    }
+    let old = site.files();
+    writer.tag("d", "moved", true).unwrap();
+    for _ in 0..2 {
+        site.push(&writer);
+        assert_eq!(site.text("d@moved").unwrap(), rows(0..14));
+        restore(&old);
+    }
+}
+
+#[test]
+fn a_tag_that_a_rebase_left_behind_is_named() {
+    let (owner, writer, site) = pair(PullOptions::default());
+    append(&owner, 11..12);
+    site.push(&owner);
+    append(&writer, 12..13);
+    writer.tag("d", "mine", false).unwrap();
+    site.pull_with(&writer, rebase()).unwrap();
+    for _ in 0..2 {
+        let notices = site.push(&writer).notices;
+        assert!(notices.len() == 1 && notices[0].contains("\"mine\" is left out"), "{notices:?}");
+    }
+}
+
+#[test]
+fn a_push_advises_no_rebase_that_would_be_refused() {
+    let (owner, writer, site) = pair(PullOptions::default());
+    append(&writer, 11..12);
+    site.push(&writer);
+    let grant = WriterChange::Add(TestStore::new().did().unwrap(), Role::Writer);
+    owner.change_writers("d", &grant, false).unwrap();
+    assert_refused(site.try_push(&owner), &["`cullet pull` first"]);
+    assert_refused(site.pull_with(&owner, rebase()), &["writers", "cullet rename"]);
+}
+
+#[test]
 fn a_push_that_is_overtaken_at_any_call_loses_nothing() {
     for overtaken_at in 1..5 {
         let (owner, writer, site) = pair(PullOptions::default());

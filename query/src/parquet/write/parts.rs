@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use cullet_fragments::{Error, Result};
 use cullet_store::Bytes;
-use cullet_store::objects::{Bucket, is_url};
+use cullet_store::objects::{Bucket, is_url, require_local};
 
 /// By this, Spark and its kin know that a folder is whole.
 const MARKER: &str = "_SUCCESS";
@@ -37,6 +37,7 @@ impl Destination {
                 (bucket.list("", "")?.is_empty(), Place::Prefix(bucket))
             }
             None => {
+                require_local(path, "a folder or s3://BUCKET/PREFIX")?;
                 let entries = fs::create_dir_all(path).and_then(|()| fs::read_dir(path));
                 let mut entries = entries.map_err(|cause| cullet_store::Error::Io {
                     action: "write to",
