@@ -150,6 +150,11 @@ impl IntoResponse for Problem {
     }
 }
 
+fn is_in_doubt(error: &cullet_store::Error) -> bool {
+    use cullet_store::Error::{InDoubt, Shared};
+    matches!(error, InDoubt(_)) || matches!(error, Shared(cause) if is_in_doubt(cause))
+}
+
 /// From a request about blocks, where one that is not held is no sign of damage.
 impl From<cullet_store::Error> for Problem {
     fn from(error: cullet_store::Error) -> Problem {
@@ -173,6 +178,12 @@ impl From<cullet_store::Error> for Problem {
             }
             // Only a client that has gone makes this, so nobody is left to tell.
             Output(_) => Problem::bad_request(error),
+            _ if is_in_doubt(&error) => Problem {
+                detail: "the server failed, and the change may have been stored all the same; \
+                         look before you repeat it, unless it had an Idempotency-Key"
+                    .to_owned(),
+                ..Problem::internal(&error, None)
+            },
             _ => Problem::internal(&error, error.io_kind()),
         }
     }

@@ -3,6 +3,7 @@
 
 mod access;
 mod blocks;
+mod bucket;
 mod ceramic;
 mod datasets;
 mod feed;

@@ -47,7 +47,15 @@ impl Site {
     }
 
     pub fn in_folder(folder: TempDir, configure: impl FnOnce(&mut Config)) -> Site {
-        let open = || Repository::open_or_init(&folder.path().join("store")).unwrap();
+        let path = folder.path().join("store");
+        Site::on(folder, || Repository::open_or_init(&path).unwrap(), configure)
+    }
+
+    pub fn on(
+        folder: TempDir,
+        open: impl Fn() -> Repository,
+        configure: impl FnOnce(&mut Config),
+    ) -> Site {
         let mut config = Config::new(TOKEN.parse().unwrap());
         config.listen.set_port(0);
         config.limits.poll = Duration::from_millis(20);
