@@ -11,9 +11,9 @@ use tokio::sync::{Notify, watch};
 use crate::compactor::Wake;
 use crate::config::Config;
 use crate::metrics::Metrics;
-use crate::pipeline::Pipeline;
 use crate::problem::{Problem, Result};
 use crate::sessions::Sessions;
+use crate::small_writes::SmallWrites;
 use crate::work::{Lane, Lanes};
 
 pub(crate) type App = Arc<Shared>;
@@ -26,7 +26,7 @@ pub(crate) struct Shared {
     pub sql: cullet_query::sql::Engine,
     pub events: cullet_pipeline::Pipeline,
     pub lanes: Lanes,
-    pub pipeline: Pipeline,
+    pub small_writes: SmallWrites,
     pub metrics: Metrics,
     pub sessions: Sessions,
     pub compactor: Wake,
@@ -49,7 +49,7 @@ impl Shared {
             ),
             repository,
             lanes: Lanes::new(&config.limits),
-            pipeline: Pipeline::default(),
+            small_writes: SmallWrites::default(),
             config,
             metrics: Metrics::new(),
             sessions: Sessions::new(port),

@@ -37,11 +37,11 @@ mod extract;
 mod flight;
 mod gate;
 mod metrics;
-mod pipeline;
 mod problem;
 mod routes;
 mod server;
 mod sessions;
+mod small_writes;
 mod upload;
 mod work;
 

@@ -3,95 +3,22 @@
 //! A row's *place* is where it would stand if nothing pending had been removed: the version's rows
 //! come first, then the added ones in order of id.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use cullet_store::Cid;
-use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
-use super::{KeyIndex, Link, Rows, Shape, Table, key_entry, key_hash};
-use crate::block::{Digest, Fragment, FragmentKind, Retry, Tally, Time, mentioned};
-use crate::body::{self, Body, Piece};
+use super::{Edit, Link, Payload, Rows, Shape, Table, key_entry, key_hash};
+use crate::block::{Digest, FragmentKind, Retry, Tally, Time, mentioned};
+use crate::body::Piece;
 use crate::error::{Error, Result, require};
-use crate::io::{Io, decode};
-use crate::limits::MAX_CHANGE_BYTES;
-use crate::lineage::{Event, Identity, Mark};
-use crate::rows::{Layout, RowFormat};
+use crate::io::Io;
+use crate::lineage::{Event, Identity};
 
 /// Loose rows are joined into pieces of about this size.
 const JOINED_BYTES: usize = 256 << 10;
-
-/// One row's part of a change fragment. An update is a `PutRedact` and its `PutAssert`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "lowercase")]
-pub(crate) enum Edit {
-    /// The mark is left out where the row's id gives it.
-    Assert {
-        row: Bytes,
-        mark: Option<Mark>,
-    },
-    Put {
-        id: u64,
-        was: Digest,
-        row: Bytes,
-        mark: Mark,
-    },
-    Redact {
-        id: u64,
-        mark: Mark,
-    },
-}
-
-/// What a fragment carries.
-#[derive(Clone)]
-pub(crate) enum Payload {
-    Inline(Bytes),
-    Stored { body: Body, keys: Option<KeyIndex> },
-}
-
-impl Payload {
-    pub fn of(io: Io<'_>, cid: &Cid, fragment: &Fragment) -> Result<Self> {
-        match (&fragment.data, fragment.body, fragment.offsets, fragment.keys) {
-            (Some(data), None, None, None) => Ok(Payload::Inline(data.clone())),
-            (None, Some(file), Some(offsets), keys) => Ok(Payload::Stored {
-                body: body::open(io, &file, &offsets)?,
-                keys: keys.map(|root| KeyIndex::load(io, &root)).transpose()?,
-            }),
-            _ => Err(Error::invalid(cid, "it must carry either data or a body")),
-        }
-    }
-
-    pub fn bytes(&self) -> u64 {
-        match self {
-            Payload::Inline(bytes) => bytes.len() as u64,
-            Payload::Stored { body, .. } => body.own.summary.bytes,
-        }
-    }
-
-    pub fn whole(&self) -> Piece {
-        match self {
-            Payload::Inline(bytes) => Piece::Loose(bytes.clone()),
-            Payload::Stored { body, .. } => Piece::Stored(body.clone(), 0..body.count()),
-        }
-    }
-
-    /// The edits of the change fragment `cid`.
-    pub fn edits(&self, io: Io<'_>, cid: &Cid) -> Result<Vec<Edit>> {
-        require(self.bytes() <= MAX_CHANGE_BYTES, cid, "it carries more edits than one write may")?;
-        let whole = Mutex::new(Vec::new());
-        let opaque = Layout { format: RowFormat::Bytes, columns: Vec::new() };
-        body::scan(io, &opaque, &[self.whole()], |chunk, turn| {
-            turn.in_order(&whole, |whole| {
-                whole.extend_from_slice(chunk.bytes);
-                Ok(())
-            })
-        })?;
-        decode(cid, &whole.into_inner())
-    }
-}
 
 /// Rows that arrived together.
 #[derive(Clone)]
@@ -388,48 +315,5 @@ impl Joiner {
     fn finish(mut self) -> Vec<Piece> {
         self.flush();
         self.pieces
-    }
-}
-
-/// The latest overlay of a few datasets, so that each new fragment costs only its own rows.
-#[derive(Default)]
-pub(crate) struct PendingCache(Mutex<VecDeque<Held>>);
-
-struct Held {
-    dataset: Cid,
-    /// The version, and whether the overlay has index entries.
-    over: (Cid, bool),
-    pending: Arc<Pending>,
-}
-
-impl PendingCache {
-    const DATASETS: usize = 16;
-
-    /// An overlay on `version` that reaches no further than fragment `number`.
-    pub(super) fn take(&self, version: &Cid, table: &Table, number: u64) -> Option<Arc<Pending>> {
-        let mut held = self.0.lock();
-        let over = (*version, table.keys.is_some());
-        let at = held
-            .iter()
-            .position(|held| held.over == over && held.pending.tally.number <= number)?;
-        if held[at].pending.tally.number == number {
-            return Some(held[at].pending.clone());
-        }
-        held.remove(at).map(|held| held.pending)
-    }
-
-    pub(super) fn put(&self, version: &Cid, table: &Table, pending: &Arc<Pending>) {
-        let mut held = self.0.lock();
-        let is_rival = |held: &Held| held.dataset == table.dataset;
-        if held
-            .iter()
-            .any(|held| is_rival(held) && held.pending.tally.number > pending.tally.number)
-        {
-            return;
-        }
-        held.retain(|held| !is_rival(held));
-        held.truncate(Self::DATASETS - 1);
-        let over = (*version, table.keys.is_some());
-        held.push_front(Held { dataset: table.dataset, over, pending: pending.clone() });
     }
 }

@@ -27,9 +27,9 @@ struct Queue {
 }
 
 #[derive(Default)]
-pub(crate) struct Pipeline(Mutex<Queue>);
+pub(crate) struct SmallWrites(Mutex<Queue>);
 
-impl Pipeline {
+impl SmallWrites {
     /// A writer that gets none has been counted out.
     fn next_batch(&self) -> Option<Vec<Job>> {
         let mut queue = self.0.lock();
@@ -40,7 +40,7 @@ impl Pipeline {
 }
 
 fn write_until_idle(app: &Shared) {
-    while let Some(batch) = app.pipeline.next_batch() {
+    while let Some(batch) = app.small_writes.next_batch() {
         // A panic drops the answers of its batch, which tells their clients.
         let _ = catch_unwind(AssertUnwindSafe(|| {
             let endings: Vec<_> = batch.into_iter().map(|job| job(app)).collect();
@@ -70,7 +70,7 @@ impl Shared {
             })
         });
         let needs_writer = {
-            let mut queue = self.pipeline.0.lock();
+            let mut queue = self.small_writes.0.lock();
             queue.jobs.push_back(job);
             let needs_writer = queue.writers < WRITERS;
             queue.writers += usize::from(needs_writer);
