@@ -101,8 +101,12 @@ pub(crate) fn field<const N: usize, const SIZE: usize>(bytes: &[u8; SIZE], at: u
 /// The places of one fingerprint in a sorted list. Fingerprints are spread evenly, so the search
 /// starts where this one should be, and touches little memory.
 pub(crate) fn search(sorted: &[Located], fingerprint: u64) -> impl Iterator<Item = Place> {
-    let guess = ((u128::from(fingerprint) * sorted.len() as u128) >> 64) as usize;
-    let (mut low, mut high, mut step) = (guess, guess, 32);
+    let expected = |fingerprint| ((u128::from(fingerprint) * sorted.len() as u128) >> 64) as usize;
+    let first = expected(fingerprint);
+    // The entry that stands there shows how far off its neighbours are too.
+    let correct = |(there, _): &Located| (2 * first).saturating_sub(expected(*there));
+    let guess = sorted.get(first).map_or(0, correct).min(sorted.len());
+    let (mut low, mut high, mut step) = (guess, guess, 8);
     while low > 0 && sorted[low - 1].0 >= fingerprint {
         (high, low, step) = (low, low.saturating_sub(step), step * 2);
     }

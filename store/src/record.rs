@@ -14,6 +14,8 @@ use crate::{Compression, Hash, MAX_BLOCK, Result, codec};
 pub(crate) const HEADER: usize = 52;
 /// Smaller blocks are mostly hashes and signatures, and are written when latency matters most.
 const SMALLEST_COMPRESSED: usize = 1024;
+/// A smaller dag-pb block is as a rule a list of links, which is read often and hardly shrinks.
+const SMALLEST_COMPRESSED_NODE: usize = 16 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Header {
@@ -124,8 +126,15 @@ fn packer() -> CCtx<'static> {
 }
 
 /// Appends the compressed form of `block` to `out`, if that saves a sixteenth or more.
-pub(crate) fn compress(compression: Compression, block: &[u8], out: &mut Vec<u8>) -> bool {
-    if compression == Compression::None || block.len() < SMALLEST_COMPRESSED {
+pub(crate) fn compress(
+    compression: Compression,
+    codec: u64,
+    block: &[u8],
+    out: &mut Vec<u8>,
+) -> bool {
+    let smallest =
+        if codec == codec::DAG_PB { SMALLEST_COMPRESSED_NODE } else { SMALLEST_COMPRESSED };
+    if compression == Compression::None || block.len() < smallest {
         return false;
     }
     let start = out.len();

@@ -165,7 +165,8 @@ impl Batch {
                 continue;
             }
             let start = packed.len();
-            let range = record::compress(compression, block, packed).then_some(start..packed.len());
+            let range =
+                record::compress(compression, codec, block, packed).then_some(start..packed.len());
             let body = range.clone().map_or(block, |range| &packed[range]);
             new.push((Header::new(key, codec, block.len(), body), range, block));
             bytes += block.len();

@@ -30,8 +30,10 @@ const ROOTS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("roots");
 const FILES: &[u8] = &[0xff];
 const BUCKET: usize = 168;
 const READ_CACHE: usize = 4 << 20;
-/// A run of up to this many buckets (24 MB) is copied to memory once it has had a lookup for each.
+/// A run of up to this many buckets (24 MB) is copied to memory once it is in much use.
 const MAX_HOT_BUCKETS: u64 = 6000;
+/// Copying a bucket costs about as much as this many lookups in the copy save.
+const HOT_LOOKUPS: u64 = 12;
 /// A run of this many tails has about 1.5 million entries, and fills half of a node's memory cache.
 const FAR_TAILS: u64 = 2048;
 const WRITE_CACHE: usize = 4 << 20;
@@ -134,7 +136,7 @@ impl Run {
             return Ok(());
         }
         if self.buckets <= MAX_HOT_BUCKETS
-            && self.lookups.fetch_add(1, Relaxed) == self.buckets + 32
+            && self.lookups.fetch_add(1, Relaxed) == self.buckets * HOT_LOOKUPS + 32
         {
             let mut sorted = Vec::with_capacity(self.buckets as usize * BUCKET);
             self.blocks()?.try_for_each(|entry| entry.map(|entry| sorted.push(entry)))?;
