@@ -81,6 +81,13 @@ impl Header {
         (self.key.fingerprint(), Place::new(file, offset, self.stored, self.stored < self.size))
     }
 
+    /// Whether `body` is the compressed bytes that this header was made for.
+    pub fn is_packed_as(&self, body: &[u8]) -> bool {
+        self.stored < self.size
+            && body.len() == self.stored as usize
+            && check(body) == self.packed_check
+    }
+
     /// Appends the block that `body` holds to `out` if it matches the hash.
     pub fn unpack(&self, body: &[u8], out: &mut Vec<u8>) -> bool {
         let start = out.len();
@@ -91,7 +98,7 @@ impl Header {
             out.reserve(self.size as usize);
             let mut end = std::io::Cursor::new(&mut *out);
             end.set_position(start as u64);
-            check(body) == self.packed_check
+            self.is_packed_as(body)
                 && UNPACKER.with_borrow_mut(|zstd| zstd.decompress(&mut end, body)).is_ok()
         };
         keep_if_hash_matches(unpacked, &self.key, out, start)

@@ -49,6 +49,8 @@ pub(crate) struct Batch {
     spilled: AtomicUsize,
     /// Why a write failed, after which the batch may lack blocks that it once had.
     lost: OnceLock<Arc<Error>>,
+    /// The sizes that records claim for blocks which have not been held against their hashes yet.
+    pub unchecked: Mutex<HashMap<Key, u32>>,
 }
 
 #[derive(Default)]
@@ -137,6 +139,7 @@ impl Batch {
             flushed: AtomicBool::new(false),
             spilled: AtomicUsize::new(0),
             lost: OnceLock::new(),
+            unchecked: Mutex::default(),
         })
     }
 
@@ -264,6 +267,7 @@ impl Batch {
     /// then finishes and syncs the packs.
     pub fn flush(&self) -> Result<Vec<Pack>> {
         self.or_lost(|| {
+            self.check_records()?;
             self.copy_collected()?;
             for lane in &self.lanes {
                 lane.lock().take().map_or(Ok(()), |writer| self.packs.finish(writer))?;
@@ -335,6 +339,7 @@ impl Batch {
     /// Appends the block to `out` if this batch has it.
     pub fn read_into(&self, cid: &Cid, out: &mut Vec<u8>) -> Result<bool> {
         let Ok(key) = Key::of(cid) else { return Ok(false) };
+        let start = out.len();
         let found =
             self.find(&key, |source, place| match record::read(source, place, &key, out)? {
                 Found::Good(()) => Ok(Some(())),
@@ -347,7 +352,14 @@ impl Batch {
                 }
                 _ => Ok(None),
             });
-        Ok(found?.is_some())
+        let is_found = found?.is_some();
+        if is_found
+            && let Entry::Occupied(claim) = self.unchecked.lock().entry(key)
+            && *claim.get() as usize == out.len() - start
+        {
+            claim.remove();
+        }
+        Ok(is_found)
     }
 
     /// A damaged copy in one of the store's files is for the store to judge, as it may have another.

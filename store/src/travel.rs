@@ -5,7 +5,8 @@ use cid::Cid;
 
 use crate::hash::Key;
 use crate::record::{self, Found, Header};
-use crate::{Compression, Error, Result, Stage, Store};
+use crate::stage::Batch;
+use crate::{Compression, Error, Result, Stage, Store, codec};
 
 /// The length of a record's header.
 pub const HEADER: usize = record::HEADER;
@@ -60,11 +61,44 @@ impl Store {
     }
 }
 
+/// When a leaf that arrives compressed is unpacked and held against its hash.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Check {
+    /// As it is put.
+    Now,
+    /// When it is first read from the stage, and before the commit at the latest. This suits leaves
+    /// that are about to be read anyway. A wrong one fails the whole stage.
+    OnFirstRead,
+}
+
+impl Batch {
+    /// Reads each leaf that nothing has read yet.
+    pub fn check_records(&self) -> Result<()> {
+        let keys: Vec<Key> = self.unchecked.lock().keys().copied().collect();
+        let mut block = Vec::new();
+        for key in keys {
+            let cid = key.cid(codec::RAW);
+            block.clear();
+            self.read_into(&cid, &mut block)?;
+            if self.unchecked.lock().contains_key(&key) {
+                return Err(Error::Missing { cid });
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Stage {
-    /// Adds the sound ones of `records` with one write, and shows `each` every block: `None` for
-    /// one whose record is not sound. Many threads may call this at once.
+    /// Makes the checks that [`Check::OnFirstRead`] has left open.
+    pub fn check_records(&self) -> Result<()> {
+        self.batch.read().check_records()
+    }
+
+    /// Adds the sound ones of `records` with one write, and shows `each` every block that it
+    /// unpacks: `None` for one whose record is not sound. Many threads may call this at once.
     pub fn put_records<E: From<Error>>(
         &self,
+        check: Check,
         records: &[(&Cid, &[u8])],
         mut each: impl FnMut(usize, Option<&[u8]>) -> Result<(), E>,
     ) -> Result<(), E> {
@@ -72,7 +106,23 @@ impl Stage {
         let (mut new, mut block, mut places) = (Vec::new(), Vec::new(), Vec::new());
         for (place, (cid, record)) in records.iter().enumerate() {
             block.clear();
-            let header = Header::decode(record).filter(|_| unpack(cid, record, &mut block));
+            let header = Header::decode(record);
+            let may_wait = |header: &Header| {
+                cid.codec() == codec::RAW
+                    && header.cid() == **cid
+                    && header.is_packed_as(&record[HEADER..])
+            };
+            if let Some(header) =
+                header.filter(|it| check == Check::OnFirstRead && keeps_packed && may_wait(it))
+            {
+                let batch = self.batch.read();
+                if !batch.has_copy(&header.key, &[], &mut places)? {
+                    batch.unchecked.lock().insert(header.key, header.size);
+                    new.push((header, &record[HEADER..]));
+                }
+                continue;
+            }
+            let header = header.filter(|_| unpack(cid, record, &mut block));
             each(place, header.map(|_| block.as_slice()))?;
             let Some(header) = header else { continue };
             if !keeps_packed && header.stored < header.size {

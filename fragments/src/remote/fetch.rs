@@ -7,6 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use cullet_store::travel::Check;
 use cullet_store::{Blocks, Cid, Hash, Stage, codec, parallel};
 use parking_lot::Mutex;
 
@@ -39,12 +40,13 @@ pub(super) struct Fetch<'a> {
     stage: &'a Stage,
     /// Whether the store is asked for a block before the remote is.
     prefers_store: bool,
+    check: Check,
     progress: Mutex<Progress>,
 }
 
 impl<'a> Fetch<'a> {
-    pub fn new(spool: &'a Spool<'a>, stage: &'a Stage, prefers_store: bool) -> Self {
-        Fetch { spool, stage, prefers_store, progress: Mutex::default() }
+    pub fn new(spool: &'a Spool<'a>, stage: &'a Stage, prefers_store: bool, check: Check) -> Self {
+        Fetch { spool, stage, prefers_store, check, progress: Mutex::default() }
     }
 
     /// Takes `cids` as whole, and as kept until the commit.
@@ -133,13 +135,17 @@ impl<'a> Fetch<'a> {
             let offset = |address: u64| (address - range.start) as usize;
             let record =
                 |it: &&'w Wanted| (&it.cid, &bytes[offset(place(it).start)..offset(place(it).end)]);
-            self.stage.put_records(&job.iter().map(record).collect::<Vec<_>>(), |number, block| {
-                let Some(block) = block else {
-                    absent.lock().push(job[number]);
-                    return Ok(());
-                };
-                self.follow(&job[number].cid, block)
-            })
+            self.stage.put_records(
+                self.check,
+                &job.iter().map(record).collect::<Vec<_>>(),
+                |number, block| {
+                    let Some(block) = block else {
+                        absent.lock().push(job[number]);
+                        return Ok(());
+                    };
+                    self.follow(&job[number].cid, block)
+                },
+            )
         })?;
         let mut absent = absent.into_inner();
         absent.sort_unstable_by_key(|wanted| wanted.place.as_ref().map(|place| place.start));

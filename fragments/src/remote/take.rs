@@ -1,5 +1,6 @@
 //! Fetches a remote's state, verifies what is new in it, and commits it.
 
+use cullet_store::travel::Check;
 use cullet_store::{Cid, Stage, codec};
 
 use super::bounds::weigh_history;
@@ -11,7 +12,7 @@ use super::pull::{Course, Pull};
 use super::spool::Spool;
 use crate::archive::{SignedHead, keeping, kept_heads, published_since, verify_tag, without_last};
 use crate::block::{Authority, Mention, Time, Version, mentioned};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::head::{Entry, Head, Root, Tags};
 use crate::history::at_cid;
 use crate::index::{Indexers, NamedIndexes, Stored};
@@ -119,11 +120,12 @@ impl Take<'_> {
         offer: &Offer,
         target: &Target,
         parting: Option<&Parting>,
+        check: Check,
     ) -> Result<bool> {
         let (io, Target { head, view, .. }) = (self.io, target);
         // A store on a bucket pays for each block that it lacks.
         let prefers_store = self.pull.options.repair || stage.store().bucket().is_none();
-        let fetch = Fetch::new(self.spool, stage, prefers_store);
+        let fetch = Fetch::new(self.spool, stage, prefers_store, check);
         let trusted = self.local.filter(|_| !self.pull.options.repair);
         if let Some(Entry { head: own, view, .. }) = trusted {
             let replaced =
@@ -233,9 +235,21 @@ impl Take<'_> {
             return Ok(Some((local.clone(), 0)));
         }
         weigh_history(self.io, &target.view, parting.as_ref().and_then(|it| it.version))?;
-        let stage = repository.store().stage();
-        let is_kept = self.fetch(&stage, &offer, &target, parting.as_ref())?;
-        let unchecked = self.verify(&stage, &offer, &target)?;
+        let staged = |check| {
+            let stage = repository.store().stage();
+            let is_kept = self.fetch(&stage, &offer, &target, parting.as_ref(), check)?;
+            let unchecked = self.verify(&stage, &offer, &target)?;
+            stage.check_records()?;
+            Ok::<_, Error>((stage, is_kept, unchecked))
+        };
+        // Verifying a first copy reads every leaf, so they need not be unpacked for a check before.
+        // Only that check can tell which file of the remote is wrong, though, or fetch it again.
+        let (stage, is_kept, unchecked) =
+            match self.local.is_none().then(|| staged(Check::OnFirstRead)) {
+                Some(Err(error)) if error.kind() != ErrorKind::Damaged => return Err(error),
+                Some(Ok(staged)) => staged,
+                _ => staged(Check::Now)?,
+            };
         notices.extend(
             unchecked.into_iter().map(|it| format!("not compared with the rows: index {it}")),
         );

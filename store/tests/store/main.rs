@@ -15,3 +15,4 @@ mod objects;
 mod salvage;
 mod sharing;
 mod support;
+mod travel;

@@ -90,7 +90,10 @@ impl Statistics {
                 *known = Known { summary, is_exact: true };
             }
         }
-        let all = Summary::join(layout, known.iter().map(|known| &*known.summary));
+        let (stored, added) = known.split_at(parts.len().min(known.len()));
+        let stored = cache::joined(layout, stored.iter().map(|known| &known.summary));
+        let added = added.iter().map(|known| &*known.summary);
+        let all = Summary::join(layout, [&*stored].into_iter().chain(added));
         Ok(Statistics { types: all.types(layout, state.schema())?, stretches, known })
     }
 }
