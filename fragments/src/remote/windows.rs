@@ -75,7 +75,15 @@ impl Held {
             return Ok(Some(record));
         }
         let Some((pack, within)) = self.stream.pack_at(place.start) else { return Ok(None) };
-        let (wanted, span) = self.around(&place);
+        let (mut wanted, span) = self.around(&place);
+        // Threads that read side by side arrive out of order, and must not fetch the same bytes.
+        for Window { range, .. } in &self.windows {
+            if range.start < place.start {
+                wanted.start = wanted.start.max(range.end);
+            } else {
+                wanted.end = wanted.end.min(range.start);
+            }
+        }
         let range = wanted.start.clamp(within.start, place.start)
             ..wanted.end.max(place.end).min(within.end);
         let bytes = site.read(&pack, range.start - within.start..range.end - within.start)?;
