@@ -94,7 +94,7 @@ impl Spelling {
     ) -> Result<(), Unspellable> {
         match (value, storage) {
             (Value::Float(float), Storage::Float32) => self.float(float as f32, out),
-            (Value::Float(float), _) => self.float(float, out),
+            (Value::Float(float), _) => self.double(float, out),
             (Value::Bytes(bytes), Storage::Uuid) if bytes.len() == 16 => {
                 let parts = [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&bytes[part]));
                 out.extend(parts.join("-").as_bytes());
@@ -125,6 +125,20 @@ impl Spelling {
     fn float(&self, float: impl fmt::Display + fmt::Debug, out: &mut Vec<u8>) {
         // Writing to memory cannot fail.
         let _ = if self.is_bare { write!(out, "{float}") } else { write!(out, "{float:?}") };
+    }
+
+    /// The same text as [`Spelling::float`] gives, several times sooner for everyday numbers.
+    fn double(&self, float: f64, out: &mut Vec<u8>) {
+        if !(1e-4..1e15).contains(&float.abs()) {
+            return self.float(float, out);
+        }
+        let mut buffer = zmij::Buffer::new();
+        let text = buffer.format_finite(float);
+        // Only such a number can lie halfway between two shortest texts, where the two ways differ.
+        if text.len() >= 17 && (float * f64::from(1 << 22)).fract() == 0.0 {
+            return self.float(float, out);
+        }
+        out.extend(text.strip_suffix(".0").filter(|_| self.is_bare).unwrap_or(text).as_bytes());
     }
 
     fn time(&self, units: i128, unit: TimeUnit, out: &mut Vec<u8>) -> Result<(), Unspellable> {
@@ -191,5 +205,25 @@ pub(super) fn write_decimal(integer: &str, scale: usize, out: &mut Vec<u8>) {
         out.push(b'.');
         out.resize(out.len() + scale - fraction.len(), b'0');
         out.extend(fraction);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_way_spells_a_double_as_the_plain_one_does() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for round in 0..200_000 {
+            let spelling = Spelling { is_bare: rng.bool(), ..Spelling::default() };
+            let whole = (rng.i64(..) >> rng.u32(8..64)) as f64;
+            let base: f64 = if round % 2 == 0 { 2.0 } else { 10.0 };
+            let float = whole / base.powi(rng.i32(0..30));
+            let (mut quick, mut plain) = (Vec::new(), Vec::new());
+            spelling.double(float, &mut quick);
+            spelling.float(float, &mut plain);
+            assert_eq!(quick, plain, "{float:?}");
+        }
     }
 }
